@@ -1,8 +1,8 @@
 //! Cycle estimates at zero wait states, after the timing table in each core's Technical Reference
 //! Manual. Where a table gives a range, the rule inside it is ours; `docs/engines.md` lists them.
 
+use crate::cores::{Core, Pipeline};
 use crate::isa::*;
-use crate::spec::Core;
 
 /// What an instruction costs when its condition fails.
 pub const SKIPPED: u64 = 1;
@@ -14,8 +14,9 @@ const REFILL: u8 = 2;
 pub fn base(core: Core, instruction: &Instruction, previous: Option<&Instruction>) -> u8 {
     let op = instruction.op;
     let jumps = instruction.jumps() && !matches!(op, Op::CompareBranch { .. });
-    if core.is_v6m() {
-        let refill = if core == Core::M0 { 2 } else { 1 };
+    let pipeline = core.pipeline();
+    if matches!(pipeline, Pipeline::M0 | Pipeline::M0Plus) {
+        let refill = if pipeline == Pipeline::M0 { 2 } else { 1 };
         return match op {
             Op::Transfer(transfer) => {
                 1 + transfer.registers.len() as u8 + u8::from(jumps) * (refill + 1)
@@ -33,8 +34,8 @@ pub fn base(core: Core, instruction: &Instruction, previous: Option<&Instruction
         }
         Op::Transfer(Transfer { store: true, index: None, form: Form::Single, .. }) => 1,
         Op::Transfer(transfer) if !jumps && overlaps(previous, &transfer) => 1,
-        Op::Multiply { ra: Some(_), .. } if core == Core::M3 => 2,
-        Op::LongMultiply { accumulate, .. } if core == Core::M3 => 3 + u8::from(accumulate),
+        Op::Multiply { ra: Some(_), .. } if pipeline == Pipeline::M3 => 2,
+        Op::LongMultiply { accumulate, .. } if pipeline == Pipeline::M3 => 3 + u8::from(accumulate),
         Op::Transfer(_)
         | Op::TableBranch { .. }
         | Op::Divide { .. }
@@ -63,7 +64,8 @@ fn overlaps(previous: Option<&Instruction>, transfer: &Transfer) -> bool {
 /// Whether the time depends on the operands of an instruction that is not a branch.
 #[inline]
 pub fn has_variable_latency(core: Core, op: &Op) -> bool {
-    matches!(op, Op::Divide { .. }) || core == Core::M3 && matches!(op, Op::LongMultiply { .. })
+    matches!(op, Op::Divide { .. })
+        || core.pipeline() == Pipeline::M3 && matches!(op, Op::LongMultiply { .. })
 }
 
 #[inline]

@@ -1,7 +1,7 @@
 //! The memory-mapped registers and stubbed functions that the lab provides, for one trace.
 
 use crate::random::Stream;
-use crate::spec::{Core, Extent, Spec};
+use crate::spec::{Core, Extent, Feature, Spec};
 
 pub const CYCLE_COUNTER: u32 = 0xE000_1004;
 
@@ -21,14 +21,15 @@ pub const BIT_BAND: Extent = Extent { start: 0x2200_0000, size: 0x0200_0000 };
 /// The byte, and the bit in it, that an address in `BIT_BAND` stands for.
 pub fn bit_band_target(core: Core, address: u32) -> Option<(u32, u32)> {
     let offset = address.wrapping_sub(BIT_BAND.start);
-    (!core.is_v6m() && BIT_BAND.contains(address))
+    (core.has(Feature::BitBand) && BIT_BAND.contains(address))
         .then(|| (0x2000_0000 + offset / 32, offset / 4 % 8))
 }
 
 /// Every stretch of addresses that the lab answers.
 pub fn extents(spec: &Spec) -> Vec<Extent> {
     let system = SETTINGS.iter().map(|&(start, _)| start).chain([CYCLE_COUNTER]);
-    let system = system.filter(|_| !spec.core.is_v6m()).map(|start| Extent { start, size: 4 });
+    let system =
+        system.filter(|_| spec.core.has(Feature::Mainline)).map(|start| Extent { start, size: 4 });
     let rngs = spec.rngs.iter().map(|rng| Extent { start: rng.start, size: 12 });
     let accelerators = spec.accelerators.iter().map(|attached| attached.extent());
     system
@@ -71,7 +72,7 @@ impl Devices {
 
     fn setting(&mut self, spec: &Spec, address: u32) -> Option<&mut u32> {
         let index = SETTINGS.iter().position(|&(start, _)| start == address)?;
-        (!spec.core.is_v6m()).then(|| &mut self.settings[index])
+        spec.core.has(Feature::Mainline).then(|| &mut self.settings[index])
     }
 
     /// The word at an aligned address, `cycles` after the trace began.
@@ -84,7 +85,7 @@ impl Devices {
                 _ => self.draw(rng.zeroed),
             });
         }
-        if address == CYCLE_COUNTER && !spec.core.is_v6m() {
+        if address == CYCLE_COUNTER && spec.core.has(Feature::Mainline) {
             return Some((cycles as u32).wrapping_add(self.counter_offset));
         }
         let peripheral = spec.peripherals.iter().find(|p| p.extent.contains(address));

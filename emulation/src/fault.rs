@@ -1,6 +1,8 @@
 //! Why a trace could not run to its end.
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+/// Python sees each variant's name, in snake case, as the `kind` of a fault.
+#[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Cause {
     #[error("unsupported instruction {encoding:#x}: {reason}")]
     Unsupported { encoding: u32, reason: &'static str },
@@ -38,6 +40,8 @@ pub enum Cause {
     /// A reference emulator failed, or reported something that the decoder cannot account for.
     #[error("{0}")]
     Emulator(String),
+    #[error("the run was interrupted")]
+    Interrupted,
     /// A probe ended the run.
     #[error("{0}")]
     Stopped(String),

@@ -4,6 +4,7 @@
 //! [`Probe`]. Nothing here knows a power model.
 
 pub mod accelerators;
+pub mod cores;
 pub mod cycles;
 pub mod devices;
 mod engine;

@@ -5,25 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use serde::Deserialize;
 
 use crate::accelerators::Attached;
+pub use crate::cores::{Core, Feature};
 use crate::fault::Cause;
-
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Core {
-    #[serde(rename = "cortex-m0")]
-    M0,
-    #[serde(rename = "cortex-m0+")]
-    M0Plus,
-    #[serde(rename = "cortex-m3")]
-    M3,
-    #[serde(rename = "cortex-m4")]
-    M4,
-}
-
-impl Core {
-    pub fn is_v6m(self) -> bool {
-        self < Core::M3
-    }
-}
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 pub struct Extent {
@@ -165,7 +148,7 @@ impl Spec {
         if instructions > self.max_instructions {
             Err(Cause::Endless(self.max_instructions))
         } else if self.cancelled.load(Relaxed) {
-            Err(Cause::Stopped("the run was interrupted".into()))
+            Err(Cause::Interrupted)
         } else {
             Ok(())
         }

@@ -57,11 +57,10 @@ pub fn decode(
     let op = match op {
         Op::Unsupported(_) => op,
         _ if in_it_block && never_in_block || jumps_from_mid_block => UNDEFINED,
-        _ if core >= oldest_core(&op, is_wide) => op,
-        _ if core.is_v6m() => Op::Unsupported("ARMv6-M lacks it; check `core` in the manifest"),
-        _ => Op::Unsupported(
-            "Cortex-M3 has no DSP or FPU instructions; check `core` in the manifest",
-        ),
+        _ => match features::needed(&op, is_wide.then_some(Bits(encoding))) {
+            Some(feature) if !core.has(feature) => Op::Unsupported(features::lacking(feature)),
+            _ => op,
+        },
     };
     Some(Instruction {
         address,
@@ -74,35 +73,6 @@ pub fn decode(
         reads: op.reads(),
         writes: op.writes(),
     })
-}
-
-fn oldest_core(op: &Op, is_wide: bool) -> Core {
-    match *op {
-        _ if op.uses_fpu() => Core::M4,
-        Op::SaturatingAdd { .. }
-        | Op::Parallel { .. }
-        | Op::Select { .. }
-        | Op::Pack { .. }
-        | Op::Saturate { halves: true, .. }
-        | Op::Extend { rn: Some(_), .. }
-        | Op::Extend { field: Field::BytePair, .. }
-        | Op::WriteSpecial { register: Special::Status { ge: true, .. }, .. } => Core::M4,
-        Op::Multiply { kind, .. } if !matches!(kind, Product::Low | Product::LowSubtracted) => {
-            Core::M4
-        }
-        Op::LongMultiply { kind: LongProduct::Signed | LongProduct::Unsigned, .. } => Core::M3,
-        Op::LongMultiply { .. } => Core::M4,
-        Op::IfThen | Op::CompareBranch { .. } | Op::MaskInterrupts { faultmask: true, .. } => {
-            Core::M3
-        }
-        Op::ReadSpecial { register, .. } | Op::WriteSpecial { register, .. } => match register {
-            Special::Basepri { .. } | Special::Faultmask => Core::M3,
-            _ => Core::M0,
-        },
-        Op::Branch { link: true, .. } | Op::Barrier { .. } => Core::M0,
-        _ if is_wide => Core::M3,
-        _ => Core::M0,
-    }
 }
 
 fn wide(x: Bits, pc: u32) -> (Op, Option<u8>) {

@@ -6,6 +6,7 @@
 mod coprocessor;
 mod data;
 mod decode;
+mod features;
 mod narrow;
 mod op;
 mod operands;

@@ -1,6 +1,7 @@
 //! Special registers. Firmware runs privileged, in thread mode, on the main stack.
 
 use super::cpu::{Cpu, Flags};
+use crate::cores::Feature;
 use crate::fault::Cause;
 use crate::isa::*;
 use crate::lanes::{Lanes, Mask, such_that};
@@ -66,7 +67,7 @@ impl<const N: usize> Cpu<N> {
             Special::Status { nzcvq, ge } => {
                 if nzcvq {
                     flags.set_nzcv(value, lanes);
-                    let q = u32::from(!self.core.is_v6m()) << 27;
+                    let q = u32::from(self.core.has(Feature::Mainline)) << 27;
                     flags.q.update_where(lanes, |i, _| value[i] & q);
                 }
                 if ge {
@@ -90,7 +91,7 @@ impl<const N: usize> Cpu<N> {
                 return Err(Cause::Unsupported { encoding: at.encoding, reason });
             }
             Special::Control => {
-                let has_fpu = self.core == crate::spec::Core::M4;
+                let has_fpu = self.core.has(Feature::Fpu);
                 let set = such_that::<N>(|i| has_fpu && value[i] & 4 != 0);
                 system.used_fpu = system.used_fpu & !lanes | set & lanes;
             }

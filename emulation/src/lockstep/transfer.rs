@@ -1,6 +1,7 @@
 //! Loads and stores.
 
 use super::cpu::Cpu;
+use crate::cores::Feature;
 use crate::engine::Access;
 use crate::fault::Cause;
 use crate::isa::*;
@@ -148,7 +149,7 @@ impl<const N: usize> Cpu<N> {
             return Ok(());
         }
         let common = start.common(lanes);
-        let must_align = transfer.form != Form::Single || self.core.is_v6m();
+        let must_align = transfer.form != Form::Single || !self.core.has(Feature::Mainline);
         let (field, sign) = (byte_mask(size), sign_bit(transfer));
         for (&register, step) in transfer.registers.iter().zip((0..).step_by(4)) {
             let access = &mut self.accesses[self.accessed];

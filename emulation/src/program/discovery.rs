@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Block, Slot};
 use crate::cycles;
 use crate::isa::{Instruction, Op, PC, decode, flag};
-use crate::spec::Spec;
+use crate::spec::{Feature, Spec};
 
 /// An address and the ITSTATE there.
 type Node = (u32, u8);
@@ -87,7 +87,7 @@ fn is_call(spec: &Spec, instruction: &Instruction) -> bool {
             let within = |f: &crate::spec::Extent| {
                 f.contains(from) && f.contains(target) && f.start != target
             };
-            let far = spec.core.is_v6m() && from.abs_diff(target) > SHORT_BRANCH;
+            let far = !spec.core.has(Feature::Thumb2Subset) && from.abs_diff(target) > SHORT_BRANCH;
             !(far && spec.functions.iter().any(within))
         }
         _ => false,

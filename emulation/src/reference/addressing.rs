@@ -3,7 +3,7 @@
 use super::observer::Observer;
 use crate::fault::Cause;
 use crate::isa::{Instruction, Op, Operand, PC, Reg, S0, Transfer, decode};
-use crate::spec::{Core, Spec};
+use crate::spec::{Feature, Spec};
 
 /// Each register of the transfer, with its address.
 pub fn places<'a>(
@@ -61,7 +61,7 @@ pub fn check_jump(spec: &Spec, jump: &Instruction, observer: &Observer) -> Resul
 /// Every address that could hold an instruction which writes FPU registers, and which ones. Those
 /// registers are costly to fetch, so emulators show them only there.
 pub fn float_writers(spec: &Spec) -> Vec<(u32, u32)> {
-    let code = spec.code.iter().filter(|_| spec.core == Core::M4);
+    let code = spec.code.iter().filter(|_| spec.core.has(Feature::Fpu));
     code.flat_map(|extent| (extent.start & !1..extent.start + extent.size).step_by(2))
         .filter(|&address| spec.fetch(address).is_some_and(|first| first & 0xFC00 == 0xEC00))
         .filter_map(|address| decode(spec.core, address, 0, |at| spec.fetch(at)))

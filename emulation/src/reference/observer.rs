@@ -12,7 +12,7 @@ use crate::isa::{Instruction, Op, PC, REGISTERS, Reg, S0, SP, named};
 use crate::lanes::Lanes;
 use crate::memory::{Memory, StubEffect, byte_mask};
 use crate::program::{Cursor, Routines, Window};
-use crate::spec::Spec;
+use crate::spec::{Feature, Spec};
 
 pub const IT_BITS: u32 = 0x0600_FC00;
 pub const THUMB_BIT: u32 = 1 << 24;
@@ -285,7 +285,8 @@ impl Observer {
             Op::Transfer(transfer) => transfer.form == crate::isa::Form::Single,
             _ => true,
         };
-        let may_be_unaligned = !self.spec.core.is_v6m() && self.running().is_some_and(is_single);
+        let may_be_unaligned =
+            self.spec.core.has(Feature::Mainline) && self.running().is_some_and(is_single);
         if !may_be_unaligned && !address.is_multiple_of(size.into()) {
             return Err(Cause::Unaligned(address));
         }

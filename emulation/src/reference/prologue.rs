@@ -1,7 +1,7 @@
 //! Code that clears the registers which no emulator lets us set from outside. It runs unobserved
 //! with r0 zero, from the bottom of the stack, and what lay there is then put back.
 
-use crate::spec::{Core, Spec};
+use crate::spec::{Feature, Spec};
 
 const MSR_R0: u32 = 0xF380_8800;
 const PSP: u32 = 9;
@@ -27,9 +27,9 @@ pub struct Prologue {
 
 impl Prologue {
     pub fn new(spec: &Spec) -> Self {
-        let has_fpu = spec.core == Core::M4;
+        let has_fpu = spec.core.has(Feature::Fpu);
         let mut code = vec![MSR_R0 | PSP, MSR_R0 | PRIMASK];
-        if !spec.core.is_v6m() {
+        if spec.core.has(Feature::Mainline) {
             code.extend([MSR_R0 | BASEPRI, MSR_R0 | FAULTMASK, CLREX]);
         }
         code.extend(has_fpu.then_some(VMSR_FPSCR_R0));

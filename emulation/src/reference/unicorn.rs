@@ -15,7 +15,7 @@ use crate::devices::{self, BIT_BAND, bit_band_target};
 use crate::engine::{Engine, Outcome, Probe, Trace};
 use crate::fault::{Cause, Fault};
 use crate::isa::{PC, SP};
-use crate::spec::{Core, Spec};
+use crate::spec::{Core, Feature, Spec};
 
 /// With no hook to count instructions, only the clock can end an endless loop.
 const MOST_MICROSECONDS_ALONE: u64 = 120_000_000;
@@ -206,7 +206,7 @@ impl Unicorn {
         };
         let regions = |writable| spec.regions.iter().filter(move |r| r.writable == writable);
         let [flash, ram] = [false, true].map(|writable| pages(regions(writable).map(|r| r.extent)));
-        let bit_band = (!spec.core.is_v6m()).then_some(BIT_BAND);
+        let bit_band = spec.core.has(Feature::BitBand).then_some(BIT_BAND);
         let device_pages = pages(devices::extents(&spec).into_iter().chain(bit_band));
         let device_runs = runs(device_pages.difference(&(&flash | &ram)));
         // SAFETY: each call has the arguments that unicorn.h asks for. The pointers given to hooks

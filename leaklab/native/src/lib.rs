@@ -18,7 +18,18 @@ use pyo3::prelude::*;
 pyo3::create_exception!(_native, Fault, PyException, "Its arguments are a message and an address.");
 
 fn raise(fault: emulation::Fault) -> PyErr {
-    Fault::new_err((fault.to_string(), fault.address))
+    let error = Fault::new_err((fault.to_string(), fault.address));
+    let described = Python::attach(|py| {
+        error.value(py).setattr("kind", <&str>::from(&fault.cause))?;
+        error.value(py).setattr("address", fault.address)
+    });
+    described.err().unwrap_or(error)
+}
+
+/// Every core's description, as JSON.
+#[pyfunction]
+fn cores() -> String {
+    serde_json::to_string(emulation::cores::CORES).expect("plain data")
 }
 
 type Matrix<'py, T> = Bound<'py, PyArray2<T>>;
@@ -89,6 +100,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<moments::Columns>()?;
     module.add_class::<moments::Table>()?;
     module.add_function(wrap_pyfunction!(butterflies::butterfly_messages, module)?)?;
+    module.add_function(wrap_pyfunction!(cores, module)?)?;
     module.add_function(wrap_pyfunction!(random_bytes, module)?)?;
     module.add_function(wrap_pyfunction!(random_normal, module)?)?;
     module.add_function(wrap_pyfunction!(moments::test_sums, module)?)?;

@@ -16,7 +16,7 @@ use crate::devices;
 use crate::fault::Cause;
 use crate::isa::{Instruction, LR, Op, PC, Reg, S0};
 use crate::memory::byte_mask;
-use crate::spec::{Core, Extent, Spec};
+use crate::spec::{Extent, Feature, Spec};
 use boards::Board;
 use link::{Link, Message};
 
@@ -69,7 +69,7 @@ impl Qemu {
         // Asking for this selects the short list of registers, without those of the old FPA.
         qemu.link.ask("qXfer:features:read:target.xml:0,ffb")?;
         stops(spec).try_for_each(|address| qemu.link.order(&format!("Z0,{address:x},2")))?;
-        if spec.core == Core::M4 {
+        if spec.core.has(Feature::Fpu) {
             qemu.switch_fpu_on(spec)?;
         }
         if runs_alone {

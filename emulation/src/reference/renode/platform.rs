@@ -2,7 +2,7 @@
 
 use crate::devices::{self, BIT_BAND};
 use crate::reference::pages::{pages, runs};
-use crate::spec::{Core, Spec};
+use crate::spec::{Core, Feature, Spec};
 
 /// The interrupt controller is given no address, so that the lab answers for CPACR and its like.
 pub fn description(spec: &Spec) -> String {
@@ -27,7 +27,7 @@ pub fn description(spec: &Spec) -> String {
         let place = format!("Leaklab.Device @ sysbus <{start:#x}, +{size:#x}>");
         parts.push(format!("device{start:x}: {place} {{ rig: rig; start: {start:#x} }}"));
     }
-    if !spec.core.is_v6m() {
+    if spec.core.has(Feature::BitBand) {
         for (start, size) in runs(pages([BIT_BAND]).difference(&(&memory | &devices))) {
             let place = format!("Miscellaneous.BitBanding @ sysbus <{start:#x}, +{size:#x}>");
             let base = 0x2000_0000 + (start - u64::from(BIT_BAND.start)) / 32;
@@ -39,7 +39,8 @@ pub fn description(spec: &Spec) -> String {
 
 pub fn script(spec: &Spec, runs_alone: bool) -> String {
     let start = spec.return_address;
-    let fpu_on = if spec.core == Core::M4 { "nvic WriteDoubleWord 0xD88 0xF00000" } else { "" };
+    let fpu_on =
+        if spec.core.has(Feature::Fpu) { "nvic WriteDoubleWord 0xD88 0xF00000" } else { "" };
     format!(
         "include @Rig.cs
 logLevel 3
