@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 
 from leaklab import Target
-from leaklab._population import FRESH, Population
+from leaklab._inputs.population import FRESH, Population
 
 
 def _load(machine: Any, target: Target) -> tuple[int, int]:
     """Lay one trace out in a Unicorn machine as the lab would; gives the entry and the exit."""
     from unicorn import arm_const
 
-    layout = target._layout
+    layout = target.layout
     spec = layout.spec(seed=0, masks=True, window=None, outputs=False)
     for region in layout.regions:
         machine.mem_write(region.start, bytes(region.image))
-    _, rows = Population(target._manifest, seed=0, masks=True).batch(np.zeros(1, np.uint32), FRESH)
+    _, rows = Population(target.manifest, seed=0, masks=True).batch(np.zeros(1, np.uint32), FRESH)
     content = rows[0].tobytes()
     for extent in spec["inputs"]:
         machine.mem_write(extent["start"], content[: extent["size"]])
@@ -45,7 +45,7 @@ def rainbow_trace(target: Target, **config: Any) -> tuple[list[dict[str, Any]], 
     # Rainbow reads a register that Unicorn would warn of each time.
     os.environ["UC_IGNORE_REG_BREAK"] = "1"
     device = rainbow_cortexm(trace_config=TraceConfig(**config))
-    for region in target._layout.regions:
+    for region in target.layout.regions:
         device.map_space(region.start, region.end - 1)
     device.setup()
     entry, end = _load(device.emu, target)
@@ -65,7 +65,7 @@ def unicorn_seconds(target: Target, calls: int) -> float:
     unicorn: Any = importlib.import_module("unicorn")
     machine = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB)
     machine.ctl_set_cpu_model(arm_const.UC_CPU_ARM_CORTEX_M4)
-    for region in target._layout.regions:
+    for region in target.layout.regions:
         machine.mem_map(region.start, len(region.image) + 1023 & ~1023)
     seconds = []
     for _ in range(calls + 1):

@@ -22,7 +22,7 @@ from peers import rainbow_trace, unicorn_seconds
 from stored import stored
 
 import leaklab
-from leaklab._files import write_text
+from leaklab._support.files import write_text
 
 DECAPS = "mlkem768/plain:decaps"
 DECRYPT = "mlkem768/plain:decrypt"

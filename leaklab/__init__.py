@@ -10,25 +10,25 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from leaklab._assessment.findings import Finding
-    from leaklab._assessment.result import Assessment
-    from leaklab._assessment.snr import SignalToNoise, snr
-    from leaklab._assessment.tvla import tvla
-    from leaklab._attacks.attack import attack
-    from leaklab._attacks.result import Attack
-    from leaklab._bucketing.solver import Bucketing, Configuration, bucketing
-    from leaklab._catalogue import targets
-    from leaklab._execution import Execution
-    from leaklab._execution import execute as exec
-    from leaklab._experiments.replaying import Replay, replay
-    from leaklab._fitting import Fit, fit
+    from leaklab._api.assessment import Assessment
+    from leaklab._api.attack import Attack, attack
+    from leaklab._api.bucketing import Bucketing, bucketing
+    from leaklab._api.check import Gate, check
+    from leaklab._api.convert import convert
+    from leaklab._api.durations import Timing, timing
+    from leaklab._api.execution import Execution
+    from leaklab._api.execution import execute as exec
+    from leaklab._api.fitting import Fit, fit
+    from leaklab._api.replay import Replay, replay
+    from leaklab._api.snr import SignalToNoise, snr
+    from leaklab._api.tracing import Traces, trace
+    from leaklab._api.tvla import tvla
+    from leaklab._findings.finding import Finding
     from leaklab._flows.running import Run, run
-    from leaklab._gate.check import Gate, check
-    from leaklab._starter import init
-    from leaklab._target import Target, build
-    from leaklab._timing import Timing, timing
-    from leaklab._tracefiles.converting import convert
-    from leaklab._tracing import Traces, trace
+    from leaklab._target.catalogue import targets
+    from leaklab._target.starter import init
+    from leaklab._target.target import Target, build
+    from leaklab._timing.bucketing.solver import Configuration
     from leaklab.errors import LeaklabError
     from leaklab.events import Events
     from leaklab.inputs import Draw
@@ -69,38 +69,38 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Assessment": "_assessment.result",
-    "Attack": "_attacks.result",
-    "Bucketing": "_bucketing.solver",
-    "Configuration": "_bucketing.solver",
+    "Assessment": "_api.assessment",
+    "Attack": "_api.attack",
+    "Bucketing": "_api.bucketing",
+    "Configuration": "_timing.bucketing.solver",
     "Draw": "inputs",
     "Events": "events",
-    "Execution": "_execution",
-    "Finding": "_assessment.findings",
-    "Fit": "_fitting",
-    "Gate": "_gate.check",
+    "Execution": "_api.execution",
+    "Finding": "_findings.finding",
+    "Fit": "_api.fitting",
+    "Gate": "_api.check",
     "LeaklabError": "errors",
-    "Replay": "_experiments.replaying",
+    "Replay": "_api.replay",
     "Run": "_flows.running",
-    "SignalToNoise": "_assessment.snr",
-    "Target": "_target",
-    "Timing": "_timing",
-    "Traces": "_tracing",
-    "attack": "_attacks.attack",
-    "bucketing": "_bucketing.solver",
-    "build": "_target",
-    "check": "_gate.check",
-    "convert": "_tracefiles.converting",
-    "exec": "_execution",
-    "fit": "_fitting",
-    "init": "_starter",
-    "replay": "_experiments.replaying",
+    "SignalToNoise": "_api.snr",
+    "Target": "_target.target",
+    "Timing": "_api.durations",
+    "Traces": "_api.tracing",
+    "attack": "_api.attack",
+    "bucketing": "_api.bucketing",
+    "build": "_target.target",
+    "check": "_api.check",
+    "convert": "_api.convert",
+    "exec": "_api.execution",
+    "fit": "_api.fitting",
+    "init": "_target.starter",
+    "replay": "_api.replay",
     "run": "_flows.running",
-    "snr": "_assessment.snr",
-    "targets": "_catalogue",
-    "timing": "_timing",
-    "trace": "_tracing",
-    "tvla": "_assessment.tvla",
+    "snr": "_api.snr",
+    "targets": "_target.catalogue",
+    "timing": "_api.durations",
+    "trace": "_api.tracing",
+    "tvla": "_api.tvla",
 }
 
 

@@ -10,7 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leaklab import _compiler, _elmo, _engines, _native
+from leaklab import _native
+from leaklab._models import elmo_files
+from leaklab._simulation import engines
+from leaklab._target import compiler
 from leaklab.errors import LeaklabError
 
 _FLASH, _RAM, _SIZE = 0x0800_0000, 0x2000_0000, 1024
@@ -34,13 +37,13 @@ def doctor() -> list[Check]:
         "clang": "install it with `pip install ziglang`",
         "gcc": "run `make engines`, or install arm-none-eabi-gcc and put it on the PATH",
     }
-    remedies = {"lockstep": "unset LEAKLAB_VECTORS, or reinstall leaklab", **_engines.REMEDIES}
+    remedies = {"lockstep": "unset LEAKLAB_VECTORS, or reinstall leaklab", **engines.REMEDIES}
     download = "it is downloaded on first use; or put it in a folder named by LEAKLAB_ELMO_DIR"
     return [
-        *(_check(name, _compiler_version, name, compilers[name]) for name in _compiler.COMPILERS),
-        *(_check(name, _engine_version, name, remedies[name]) for name in _engines.ENGINES),
+        *(_check(name, _compiler_version, name, compilers[name]) for name in compiler.COMPILERS),
+        *(_check(name, _engine_version, name, remedies[name]) for name in engines.ENGINES),
         _check("vectors", _vector_path, "lockstep", "unset LEAKLAB_VECTORS"),
-        *(_check(f"elmo-{name}", _coefficients, name, download) for name in _elmo.PUBLISHED),
+        *(_check(f"elmo-{name}", _coefficients, name, download) for name in elmo_files.PUBLISHED),
     ]
 
 
@@ -52,7 +55,7 @@ def _check(name: str, probe: Callable[[str], str], subject: str, remedy: str) ->
 
 
 def _compiler_version(name: str) -> str:
-    command = [*_compiler.find_toolchain(name, "cortex-m4").compile, "--version"]
+    command = [*compiler.find_toolchain(name, "cortex-m4").compile, "--version"]
     said = subprocess.run(
         command, capture_output=True, text=True, errors="replace", timeout=60, check=True
     )
@@ -62,7 +65,7 @@ def _compiler_version(name: str) -> str:
 def _engine_version(engine: str) -> str:
     _multiply(engine)
     if engine in ("renode", "qemu"):
-        return f"{_engines.version(engine)}, {_engines.locate(engine)}"
+        return f"{engines.version(engine)}, {engines.locate(engine)}"
     return importlib.metadata.version("unicorn") if engine == "unicorn" else "built in"
 
 
@@ -91,7 +94,7 @@ def _multiply(engine: str) -> None:
         "seed": 0,
     }
     images = [_PROGRAM.ljust(_SIZE - 4, b"\0") + _PROGRAM[-2:] + bytes(2), bytes(_SIZE)]
-    emulator = _native.Emulator(json.dumps(spec), images, json.dumps(_engines.describe(engine)), 1)
+    emulator = _native.Emulator(json.dumps(spec), images, json.dumps(engines.describe(engine)), 1)
     try:
         _, costs = emulator.execute((np.zeros(1, np.uint32), np.zeros((1, 0), np.uint8)))
     except _native.Fault as fault:
@@ -103,11 +106,11 @@ def _multiply(engine: str) -> None:
 
 
 def _vector_path(engine: str) -> str:
-    _engines.describe(engine)
+    engines.describe(engine)
     return f"{_native.vector_path()} (this processor has {', '.join(_native.vector_paths())})"
 
 
 def _coefficients(name: str) -> str:
-    if (path := _elmo.on_disk(name)) is None:
-        raise LeaklabError(f"{_elmo.PUBLISHED[name][0]} is not here yet")
+    if (path := elmo_files.on_disk(name)) is None:
+        raise LeaklabError(f"{elmo_files.PUBLISHED[name][0]} is not here yet")
     return str(path)

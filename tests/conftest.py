@@ -102,3 +102,17 @@ def cli(tmp_path):
         return done
 
     return run
+
+
+def limited(kind, size, folder, *arguments):
+    """Run the command line under a limit of the operating system."""
+    limit = f"import resource; resource.setrlimit({kind}, ({size}, {size}))"
+    start = "from leaklab._cli import main; main()"
+    return subprocess.run(
+        [sys.executable, "-B", "-c", f"{limit}; {start}", *map(str, arguments)],
+        cwd=folder,
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+        capture_output=True,
+        text=True,
+        check=False,
+    )

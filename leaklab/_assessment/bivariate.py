@@ -10,7 +10,7 @@ from leaklab import _native
 from leaklab._assessment.campaign import Campaign
 from leaklab._assessment.detection import Detector, Hit, joint_means
 from leaklab._assessment.sums import Column, Reals
-from leaklab._files import MIB
+from leaklab._support.files import MIB
 from leaklab.errors import LeaklabError
 
 #: Products are summed for this many later columns at a time, as one matrix product.
@@ -22,7 +22,7 @@ class Bivariate:
 
     def __init__(self, campaign: Campaign, distance: int, memory: int) -> None:
         self._campaign = campaign
-        sums, groups = campaign.sums, range(campaign.classes.groups)
+        sums, groups = campaign.sums, range(campaign.groups)
         varies = np.logical_or.reduce([sums.spread(group)[1] > 0 for group in groups])
         self._positions, self._channels = np.nonzero(varies & ~campaign.rare[:, np.newaxis])
         self._earliest = np.searchsorted(self._positions, self._positions - distance)
@@ -35,7 +35,7 @@ class Bivariate:
             for start in range(0, count, _TILE)
         ]
         pairs = int((np.arange(count) - self._earliest).sum())
-        self.tests = pairs * len(campaign.classes.pairs)
+        self.tests = pairs * len(campaign.pairs)
         cells = sum((a.stop - a.start) * (b.stop - b.start) for a, b in self._tiles)
         if (needed := 16 * cells * len(groups)) > memory:
             raise LeaklabError(
@@ -60,7 +60,7 @@ class Bivariate:
             is_pair = (partners < rows[:, np.newaxis]) & (
                 partners >= self._earliest[later, np.newaxis]
             )
-            for pair in campaign.classes.pairs:
+            for pair in campaign.pairs:
                 groups = [(campaign.counts[group], sums[group].reshape(2, -1)) for group in pair]
                 t, evidence = (
                     np.where(is_pair, a.reshape(is_pair.shape), 0)
@@ -94,7 +94,7 @@ class Bivariate:
         campaign = self._campaign
         centres = joint_means(campaign)[self._positions, self._channels]
         shapes = ((a.stop - a.start, b.stop - b.start) for a, b in self._tiles)
-        products = [np.zeros((campaign.classes.groups, 2, *shape)) for shape in shapes]
+        products = [np.zeros((campaign.groups, 2, *shape)) for shape in shapes]
         for group, rows in campaign.gather(range(campaign.traces), columns):
             # A trace that missed a position adds a product of zero, whichever its class.
             centred = np.nan_to_num(rows - centres)

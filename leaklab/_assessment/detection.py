@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from leaklab import _native
 from leaklab._assessment import statistics
 from leaklab._assessment.campaign import Campaign
-from leaklab._assessment.excuses import NONE, Excuses
+from leaklab._assessment.simulated_campaign import SimulatedCampaign
 from leaklab._assessment.sums import Column, Pair, PositionSums, Reals
+from leaklab._findings.excuses import NONE, Excuses
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Detector:
 
     def __init__(self, campaign: Campaign, excuses: Excuses, more_tests: int) -> None:
         self._campaign, self._excuses = campaign, excuses
-        sums, pairs = campaign.sums, campaign.classes.pairs
+        sums, pairs = campaign.sums, campaign.pairs
         self._grid = sums.grid
         self.excused = excuses.of_grid(self._grid)
         table = sums.table if isinstance(sums, PositionSums) else None
@@ -153,13 +154,11 @@ class Detector:
         traces would not help; it is listed, but left out of the share.
         """
         campaign, missed = self._campaign, np.ones(len(self.excused), bool)
-        for pair in campaign.classes.pairs:
+        for pair in campaign.pairs:
             addresses, visits, _ = self._pools.get(pair, ([], [], None))
             pooled = np.array(addresses)[np.array(visits) >= statistics.FEWEST_VISITS]
             missed &= ~campaign.common(pair) & ~np.isin(self._grid.addresses, pooled)
-        visits_by_group = np.array(
-            [campaign.sums.visits(g) for g in range(campaign.classes.groups)]
-        )
+        visits_by_group = np.array([campaign.sums.visits(g) for g in range(campaign.groups)])
         samples = visits_by_group.sum(axis=0) * (self.excused == NONE)
         counted = missed & ~(branches & (visits_by_group.min(axis=0) == 0))
         return missed, float(samples[counted].sum() / max(samples.sum(), 1))
@@ -171,14 +170,14 @@ def doubtful(hits: list[Hit]) -> list[Hit]:
     return [hit for hit in hits if (hit.site, hit.column.channel) not in settled]
 
 
-def confirm_afresh(campaign: Campaign, hits: list[Hit]) -> list[Hit]:
+def confirm_afresh(campaign: SimulatedCampaign, hits: list[Hit]) -> list[Hit]:
     """Test these few again on as many fresh traces, and return those that pass."""
     columns = sorted({c for hit in hits for c in (hit.column, hit.partner) if c}, key=repr)
     index = {column: place for place, column in enumerate(columns)}
     own = [index[hit.column] for hit in hits]
     bivariate = [(place, hit.column, hit.partner) for place, hit in enumerate(hits) if hit.partner]
     centres = joint_means(campaign) if bivariate else np.empty((0, 0))
-    moments = _native.Columns(campaign.order, campaign.classes.groups)
+    moments = _native.Columns(campaign.order, campaign.groups)
     for group, rows in campaign.gather(campaign.fresh_numbers(), columns):
         values = rows[:, own]
         for place, *both in bivariate:
@@ -196,7 +195,7 @@ def confirm_afresh(campaign: Campaign, hits: list[Hit]) -> list[Hit]:
 
 def joint_means(campaign: Campaign) -> Reals:
     """The mean over all groups, by position and channel. It is blind to a trace's class."""
-    sums, groups = campaign.sums, range(campaign.classes.groups)
+    sums, groups = campaign.sums, range(campaign.groups)
     visits = [sums.visits(group)[:, np.newaxis] for group in groups]
     totals = np.sum([sums.spread(group)[0] * visits[group] for group in groups], axis=0)
     return np.asarray(totals / np.sum(visits, axis=0))

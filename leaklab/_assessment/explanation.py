@@ -9,15 +9,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from leaklab._assessment.campaign import Campaign
 from leaklab._assessment.detection import Hit
-from leaklab._assessment.excuses import NONE, Excuses
-from leaklab._assessment.findings import ACCELERATOR, Finding, Transition, place_of
+from leaklab._assessment.simulated_campaign import SimulatedCampaign
 from leaklab._assessment.sums import PositionSums
-from leaklab._assessment.timing import Kind
-from leaklab._bench import BATCH
-from leaklab._firmware import Firmware
-from leaklab._models import COMPONENTS
+from leaklab._findings.excuses import NONE, Excuses
+from leaklab._findings.finding import ACCELERATOR, Finding, Kind, Transition, place_of
+from leaklab._models.model import COMPONENTS
+from leaklab._simulation.bench import BATCH
+from leaklab._target.firmware import Firmware
 
 _DISTANCES = ("register", "memory", "bus", "operand", "address")
 #: `ENTRY` in the models crate.
@@ -85,7 +84,7 @@ def timing_findings(
 
 
 def power_findings(
-    campaign: Campaign,
+    campaign: SimulatedCampaign,
     excuses: Excuses,
     hits: list[Hit],
     visits: Counter[tuple[int, int]],
@@ -149,7 +148,7 @@ def _causes(
     return names or set(weighed), [each for name, each in chosen.items() if name in _DISTANCES]
 
 
-def _meetings(campaign: Campaign, hits: list[Hit]) -> dict[int | None, list[_Meeting]]:
+def _meetings(campaign: SimulatedCampaign, hits: list[Hit]) -> dict[int | None, list[_Meeting]]:
     """Run a few traces of each group again, watching the hits' positions."""
     sums, setup = campaign.sums, campaign.bench.setup
     positions = sorted({hit.column.position for hit in hits if hit.column.position is not None})

@@ -11,9 +11,9 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 
 from leaklab import _native
-from leaklab._assessment.campaign import Campaign
+from leaklab._assessment.simulated_campaign import SimulatedCampaign
 from leaklab._assessment.sums import PositionSums
-from leaklab._files import replacing
+from leaklab._support.files import replacing
 from leaklab.errors import LeaklabError
 
 _FORMAT_VERSION = 1
@@ -25,13 +25,13 @@ def numbers(traces: int, index: int, count: int) -> range:
     return range(start - start % 2, traces if index + 1 == count else stop - stop % 2)
 
 
-def _table(campaign: Campaign) -> _native.Table:
+def _table(campaign: SimulatedCampaign) -> _native.Table:
     if not isinstance(campaign.sums, PositionSums):
         raise LeaklabError("a Python model or a measurement chain cannot be split into shards")
     return campaign.sums.table
 
 
-def _identity(campaign: Campaign) -> str:
+def _identity(campaign: SimulatedCampaign) -> str:
     """All that decides the sums. The first traces' inputs stand for the classes."""
     setup, first = campaign.bench.setup, np.arange(8, dtype=np.uint32)
     inputs = [(group, rows.tobytes()) for group, (_, rows) in campaign.classes.batches(first)]
@@ -39,7 +39,7 @@ def _identity(campaign: Campaign) -> str:
     return hashlib.sha256(repr((setup.to_json(), model, inputs)).encode()).hexdigest()
 
 
-def write(campaign: Campaign, traces: range, path: Path) -> None:
+def write(campaign: SimulatedCampaign, traces: range, path: Path) -> None:
     table = _table(campaign)
     campaign.add(traces, traces.stop)
     heading = {
@@ -55,7 +55,7 @@ def write(campaign: Campaign, traces: range, path: Path) -> None:
         archive.writestr("sums", table.to_bytes())
 
 
-def merge(campaign: Campaign, paths: Sequence[Path], traces: int) -> None:
+def merge(campaign: SimulatedCampaign, paths: Sequence[Path], traces: int) -> None:
     """`paths` must hold all of the traces, in order."""
     for path in paths:
         try:

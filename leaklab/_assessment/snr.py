@@ -2,91 +2,105 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from leaklab._assessment.campaign import Campaign
-from leaklab._assessment.classes import Labelled
-from leaklab._assessment.findings import place_of, statistic
-from leaklab._bench import Options, Setup, check_trace_count, open_bench
-from leaklab._files import MIB
-from leaklab._firmware import Firmware
-from leaklab._plugins import Function, load_function
-from leaklab._target import TargetLike
+from leaklab._assessment.labelled import Labelled
+from leaklab._assessment.simulated_campaign import SimulatedCampaign
+from leaklab._assessment.stored import addresses_of, check_size
+from leaklab._assessment.stored_campaign import StoredCampaign
+from leaklab._assessment.sums import Reals
+from leaklab._findings.finding import place_of, statistic
+from leaklab._simulation.bench import open_bench
+from leaklab._simulation.setup import Progress, Setup
+from leaklab._support.files import MIB
+from leaklab._support.plugins import Function
+from leaklab._target.firmware import Firmware, Frame
+from leaklab._tracefiles.classes import labelled
+from leaklab._tracefiles.tracefile import TraceFile
 from leaklab.errors import LeaklabError
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.figure import Figure
 
 _LABELS = 256
 _PEAKS = 20
+_BYTES_PER_LABEL = 48
 
 
 @dataclass(frozen=True, eq=False)
-class SignalToNoise:
+class SnrRecord:
     snr: NDArray[np.float64]
     """For each sample: the variance of the labels' means over the mean variance within a label."""
     addresses: NDArray[np.uint32]
     traces: int
     chance: float
     """About what a sample that has nothing to do with the labels shows."""
-    _origin: dict[str, Any] = field(repr=False)
-    _firmware: Firmware = field(repr=False)
+    origin: dict[str, Any] = field(repr=False)
+    firmware: Firmware | None = field(repr=False)
+    """None for stored traces, which may give `sources` instead."""
+    sources: dict[int, Frame] = field(repr=False, default_factory=dict)
+
+    def functions(self) -> list[str]:
+        """For each sample, the function that holds it."""
+        frames = self.sources
+        if self.firmware:
+            located = self.firmware.locate(np.unique(self.addresses).tolist())
+            frames = {address: each[-1] for address, each in located.items()}
+        return [frames[a].function if frames else "" for a in self.addresses.tolist()]
+
+    def _place(self, address: int) -> dict[str, Any]:
+        if self.firmware:
+            return vars(place_of(self.firmware, address))
+        unknown = dict.fromkeys(["address", "instruction", "function", "file", "line"])
+        frame = self.sources.get(address)
+        return unknown | ({"address": address, **vars(frame)} if frame else {})
 
     def to_json(self) -> dict[str, Any]:
         """Lists the strongest sample of each of the strongest instructions."""
         by_strength = np.argsort(-self.snr, kind="stable")
-        _, first = np.unique(self.addresses[by_strength], return_index=True)
+        sites = self.addresses if self.firmware or self.sources else np.arange(len(self.snr))
+        _, first = np.unique(sites[by_strength], return_index=True)
         peaks = [
             {
                 "sample": sample,
-                **vars(place_of(self._firmware, int(self.addresses[sample]))),
+                **self._place(int(self.addresses[sample])),
                 **statistic("snr", float(self.snr[sample])),
             }
             for sample in by_strength[np.sort(first)[:_PEAKS]].tolist()
         ]
         sizes = {"traces": self.traces, "samples": len(self.snr), "chance": self.chance}
-        return {"format_version": 1, **sizes, "peaks": peaks, **self._origin}
-
-    def to_frame(self) -> pd.DataFrame:
-        """One row for each sample."""
-        import pandas as pd
-
-        return pd.DataFrame({"address": self.addresses, "snr": self.snr})
-
-    def plot(self) -> Figure:
-        from leaklab._report.curves import snr_figure
-
-        return snr_figure(self)
+        return {"format_version": 1, **sizes, "peaks": peaks, **self.origin}
 
 
-def snr(
-    target: TargetLike,
-    *,
-    labels: str | Function,
-    traces: int = 10_000,
-    memory: int = 4096,
-    out: str | os.PathLike[str] | None = None,
-    **options: Unpack[Options],
-) -> SignalToNoise:
-    """`labels` maps the buffers, as arrays (traces, bytes), to a number from 0 to 255 per trace."""
-    if out:
-        from leaklab._experiments.recording import record
-
-        given = {"labels": labels, "traces": traces, "memory": memory, **options}
-        return record(out, {"verb": "snr"}, snr, target, given)
-    check_trace_count(traces, fewest=4)
-    setup = Setup.of(target, options)
+def simulated_snr(setup: Setup, labels: Function, traces: int, memory: int) -> SnrRecord:
     with open_bench(setup, outputs=True) as bench:
-        classes = Labelled(bench, load_function(labels, "labels"), _LABELS)
+        classes = Labelled(bench, labels, _LABELS)
         classes.pairs = []
-        campaign = Campaign(bench, classes, order=1, separate=False, memory=memory * MIB)
+        campaign = SimulatedCampaign(bench, classes, order=1, separate=False, memory=memory * MIB)
         campaign.run([traces])
+    ratio, chance = _ratio(campaign)
+    addresses = campaign.sums.grid.addresses
+    return SnrRecord(ratio, addresses, traces, chance, setup.to_json(), bench.firmware)
+
+
+def stored_snr(
+    file: TraceFile, labels: Function, traces: int, memory: int, progress: Progress
+) -> SnrRecord:
+    groups = labelled(file, min(traces, file.traces), labels, _LABELS)
+    check_size(file, traces, memory, _BYTES_PER_LABEL * (int(groups.max()) + 1))
+    shape = file.samples.width, file.samples.dtype
+    campaign = StoredCampaign(file, shape, groups, [], 1, progress)
+    campaign.run([traces])
+    ratio, chance = _ratio(campaign)
+    sources = file.sources if file.aligned else {}
+    return SnrRecord(ratio, addresses_of(file), traces, chance, file.to_json(), None, sources)
+
+
+def _ratio(campaign: Campaign) -> tuple[Reals, float]:
+    """For each sample, and what chance gives."""
+    traces = campaign.traces
     present = np.flatnonzero(campaign.counts).tolist()
     if not 1 < len(present) < traces:
         raise LeaklabError(
@@ -102,7 +116,4 @@ def snr(
     ratio = np.divide(between, within, out=np.where(between > 0, np.inf, 0), where=within > 0)
     # With no more visits than labels, nothing shows how much one label's samples vary.
     ratio[total <= 2 * len(present)] = 0
-    chance = (len(present) - 1) / (traces - len(present))
-    return SignalToNoise(
-        ratio, sums.grid.addresses, traces, chance, setup.to_json(), bench.firmware
-    )
+    return ratio, (len(present) - 1) / (traces - len(present))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from statistics import NormalDist
 
-#: The chance that a whole assessment reports a leak where there is none.
-FALSE_ALARM = 1e-5
+from leaklab._findings.verdict import FALSE_ALARM
+
 #: The threshold for one sample that papers use.
 CUSTOMARY_THRESHOLD = 4.5
 #: A position that either class visited less often than this is pooled with others.

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaklab import _native
-from leaklab._bench import Bench
-from leaklab._population import Batch
+from leaklab._findings.grid import Grid
+from leaklab._inputs.population import Batch
+from leaklab._simulation.bench import Bench
 from leaklab.errors import LeaklabError
 
 Reals = NDArray[np.float64]
@@ -19,15 +20,6 @@ Counts = NDArray[np.int64]
 #: t and its evidence, each by order, channel and column.
 Tests = tuple[Reals, NDArray[np.float32]]
 Pair = tuple[int, int]
-
-
-class Grid(NamedTuple):
-    """Where each column's samples come from."""
-
-    addresses: NDArray[np.uint32]
-    call_path: NDArray[np.uint32]
-    """An index into `call_paths`."""
-    call_paths: list[list[int]]
 
 
 class Column(NamedTuple):
@@ -100,34 +92,13 @@ class PositionSums:
 
 
 class TimeSums:
-    """A column is a time, and takes its address from the first trace that lasted so long."""
+    """A column is a time."""
 
     alignment = "time"
 
-    def __init__(self, bench: Bench, order: int, groups: int) -> None:
-        self._bench, self._columns = bench, _native.Columns(order, groups)
-        self.channels = bench.setup.model.channels(separate=False)
+    def __init__(self, order: int, groups: int, channels: list[tuple[str, ...]]) -> None:
+        self._columns, self.channels = _native.Columns(order, groups), channels
         self._addresses = np.empty(0, np.uint32)
-        self.paths: set[int] = set()
-        """Up to two of the ways through the code that traces took."""
-
-    def _rows(self, samples: list[Reals]) -> Reals:
-        rows = np.full((len(samples), max(len(self._addresses), *map(len, samples))), np.nan)
-        for row, values in zip(rows, samples, strict=True):
-            row[: len(values)] = values
-        return rows
-
-    def add(self, batch: Batch, group: int) -> NDArray[np.uint64]:
-        recorded = self._bench.record(batch)
-        self.paths = set(sorted(self.paths.union(recorded.paths))[:2])
-        for row, samples in enumerate(recorded.samples):
-            if len(samples) > len(self._addresses):
-                alone = self._bench.record((batch[0][row : row + 1], batch[1][row : row + 1]))
-                self._addresses = np.append(
-                    self._addresses, alone.addresses[len(self._addresses) :]
-                )
-        self._columns.add(self._rows(recorded.samples), group)
-        return recorded.costs
 
     def peak(self, pair: Pair, fewest: int) -> float:
         return self._columns.peak(pair, fewest)
@@ -145,6 +116,34 @@ class TimeSums:
 
     def test(self, pair: Pair) -> Tests:
         return self._columns.test(pair)
+
+
+class SimulatedTimeSums(TimeSums):
+    """A column takes its address from the first trace that lasted so long."""
+
+    def __init__(self, bench: Bench, order: int, groups: int) -> None:
+        super().__init__(order, groups, bench.setup.model.channels(separate=False))
+        self._bench = bench
+        self.paths: set[int] = set()
+        """Up to two of the ways through the code that traces took."""
+
+    def add(self, batch: Batch, group: int) -> NDArray[np.uint64]:
+        recorded = self._bench.record(batch)
+        self.paths = set(sorted(self.paths.union(recorded.paths))[:2])
+        for row, samples in enumerate(recorded.samples):
+            if len(samples) > len(self._addresses):
+                alone = self._bench.record((batch[0][row : row + 1], batch[1][row : row + 1]))
+                self._addresses = np.append(
+                    self._addresses, alone.addresses[len(self._addresses) :]
+                )
+        self._columns.add(self._rows(recorded.samples), group)
+        return recorded.costs
+
+    def _rows(self, samples: list[Reals]) -> Reals:
+        rows = np.full((len(samples), max(len(self._addresses), *map(len, samples))), np.nan)
+        for row, values in zip(rows, samples, strict=True):
+            row[: len(values)] = values
+        return rows
 
     def gather(self, batch: Batch, columns: Sequence[Column], rare: NDArray[np.bool_]) -> Reals:
         times = np.array([column.position for column in columns], np.int64)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 from scipy.signal import fftconvolve
 
-from leaklab._attacks.devices import Block, Blocks, Samples
+from leaklab._simulation.device import Blocks, Samples
+from leaklab._simulation.source import Block
 
 
 def align(samples: Samples, reference: Samples, most: int) -> Samples:

@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 
 from leaklab._attacks import alignment, ranking, scoring
-from leaklab._attacks.devices import Blocks, Samples
 from leaklab._attacks.distinguishers import Correlation, Distinguisher, Likelihood, nearby_products
 from leaklab._attacks.hypotheses import GUESSES, Hypotheses
 from leaklab._attacks.points import gather
 from leaklab._attacks.profiling import CONTROL, Classifier, Profile, derangement, find_points, learn
-from leaklab._attacks.recordings import Recording, Victim, open_recording
-from leaklab._attacks.request import Intermediate, Request
-from leaklab._attacks.result import Attack
+from leaklab._attacks.record import AttackRecord
+from leaklab._attacks.request import Allowed, Intermediate, Request, usual
 from leaklab._attacks.saving import load_or_learn
 from leaklab._attacks.shuffling import Doubles
 from leaklab._attacks.variables import Labels, Variable
-from leaklab._population import Values
+from leaklab._attacks.victims import TraceSets, Victim, open_trace_sets
+from leaklab._inputs.population import Values
+from leaklab._simulation.device import Blocks, Samples
 from leaklab.errors import LeaklabError
 
 #: A key that no public data can confirm is reported only above this confidence.
@@ -32,6 +32,14 @@ _VALUE = "value"
 
 #: Gives the distinguisher and its control, and the victim's traces as they should see them.
 Attacker = Callable[[Blocks], tuple[Distinguisher, Distinguisher, Blocks]]
+_ANY: Allowed = usual("traces", "profiling", "labels", "secret")
+_ANY |= {"order": range(1, 3), "shift": range(1, 100_001), "points": range(1, 10_001)}
+#: The attacks that suit any scheme, with their options.
+GENERAL: dict[str, Allowed] = {
+    "cpa": _ANY | {"distance": range(1, 100_001)},
+    "template": _ANY | usual("save", "load") | {"templates": ("linear", "pooled", "lda")},
+    "neural": _ANY | usual("network", "save", "load"),
+}
 
 
 @dataclass(frozen=True)
@@ -42,17 +50,17 @@ class _Outcome:
     first_buffers: Values
 
 
-def recover_bytes(request: Request, intermediate: Intermediate) -> Attack:
+def recover_bytes(request: Request, intermediate: Intermediate) -> AttackRecord:
     secret = intermediate.secret
-    with open_recording(request, secret) as recording:
-        if not recording.sizes:
+    with open_trace_sets(request, secret) as sets:
+        if not sets.sizes:
             raise LeaklabError("the traces come with no public data; name it with --field")
-        hypotheses = Hypotheses(intermediate.labels, secret, intermediate.size, recording.sizes)
+        hypotheses = Hypotheses(intermediate.labels, secret, intermediate.size, sets.sizes)
         prepare = _correlating if request.name == "cpa" else _profiling
-        attacker, details = prepare(request, recording, hypotheses)
-        victims = recording.victims()
+        attacker, details = prepare(request, sets, hypotheses)
+        victims = sets.victims()
         outcomes = [_attack(request, attacker, hypotheses, each) for each in victims]
-        origin = recording.to_json()
+        origin = sets.to_json()
     key, best, verdict = _conclude(outcomes[0], hypotheses, intermediate)
     traces = victims[0].traces
     metrics, curve = _score(request, hypotheses, victims, outcomes)
@@ -64,7 +72,7 @@ def recover_bytes(request: Request, intermediate: Intermediate) -> Attack:
             f"{metrics['control_key_rank_bits']:.1f} with permuted labels."
         )
     details |= {"best_guess": best, "traces": traces, "keys": len(victims)}
-    return Attack(request.name, key, metrics, summary, details, curve, origin)
+    return AttackRecord(request.name, key, metrics, summary, details, curve, origin)
 
 
 def _variable(request: Request, hypotheses: Hypotheses) -> Variable:
@@ -86,7 +94,7 @@ def _need(profiling: Blocks | None, secret: str, other: str) -> Blocks:
 
 
 def _correlating(
-    request: Request, recording: Recording, hypotheses: Hypotheses
+    request: Request, sets: TraceSets, hypotheses: Hypotheses
 ) -> tuple[Attacker, dict[str, Any]]:
     settings, pairs, reference = request.settings, None, None
     order, distance, most = (
@@ -97,7 +105,7 @@ def _correlating(
     if distance and order != 2:
         raise LeaklabError("--distance is for a second-order attack; add --order 2")
     if order == 2 and not distance:
-        blocks = _need(recording.profiling_set(), hypotheses.secret, "--profile or --distance")
+        blocks = _need(sets.profiling_set(), hypotheses.secret, "--profile or --distance")
         if most:
             reference = alignment.reference_of(blocks, most)
             blocks = alignment.aligned(blocks, reference, most)
@@ -119,12 +127,12 @@ def _correlating(
 
 
 def _profiling(
-    request: Request, recording: Recording, hypotheses: Hypotheses
+    request: Request, sets: TraceSets, hypotheses: Hypotheses
 ) -> tuple[Attacker, dict[str, Any]]:
     variables, most = {_VALUE: _variable(request, hypotheses)}, request.settings.get("shift")
 
     def learnt(classifier: Classifier) -> Profile:
-        blocks = _need(recording.profiling_set(), hypotheses.secret, "--profile or --load")
+        blocks = _need(sets.profiling_set(), hypotheses.secret, "--profile or --load")
         extra = {"reference": alignment.reference_of(blocks, most)} if most else {}
         blocks = alignment.aligned(blocks, extra["reference"], most) if most else blocks
         found = learn(

@@ -7,12 +7,12 @@ from typing import Protocol
 
 import numpy as np
 
-from leaklab._attacks.devices import Blocks, Samples
 from leaklab._attacks.hypotheses import GUESSES
 from leaklab._attacks.points import Correlations, check_room
 from leaklab._attacks.profiling import Profile
 from leaklab._attacks.shuffling import Doubles
 from leaklab._attacks.variables import Labels, Reals
+from leaklab._simulation.device import Blocks, Samples
 
 #: From samples to what is correlated: (1 or slots, traces, points).
 Features = Callable[[Samples], Reals]

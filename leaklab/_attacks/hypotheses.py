@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaklab._attacks.variables import Labels
-from leaklab._plugins import Function
-from leaklab._population import Values
+from leaklab._inputs.population import Values
+from leaklab._support.plugins import Function
 from leaklab.errors import LeaklabError
 
 GUESSES = 256

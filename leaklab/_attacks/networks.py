@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from leaklab._attacks.templates import Arrays
 from leaklab._attacks.variables import Labels, Reals, Variable, log_softmax, of_labels
-from leaklab._plugins import Function, load_function
+from leaklab._support.plugins import Function, load_function
 from leaklab.errors import LeaklabError
 
 os.environ["KERAS_BACKEND"] = "jax"

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from leaklab._attacks.devices import Samples
 from leaklab._attacks.templates import Arrays
 from leaklab._attacks.variables import Labels, Reals, Variable
-from leaklab._files import MIB
+from leaklab._simulation.device import Samples
+from leaklab._support.files import MIB
 from leaklab.errors import LeaklabError
 
 _MOST_SUMS = 1024 * MIB
@@ -109,11 +109,11 @@ class ClassSearch:
         classes = self._variable.classes
         if not self._count:
             check_room(labels.shape[1] * classes, samples.shape[1])
-            self._origin = _mean(samples)
+            self.origin = _mean(samples)
             self._sums = np.zeros((labels.shape[1], classes, samples.shape[1]), np.float32)
             self._members = np.zeros((labels.shape[1], classes), np.int64)
             self._squares = np.zeros(samples.shape[1])
-        samples = samples - self._origin
+        samples = samples - self.origin
         self._count += len(samples)
         self._squares += np.einsum("ij,ij->j", samples, samples)
         for slot, column in enumerate(labels.T):

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab._attacks.devices import Blocks, Samples
 from leaklab._attacks.points import SEARCHES, gather
 from leaklab._attacks.templates import Arrays, fit_templates, template_scores
 from leaklab._attacks.variables import Labels, Reals, Variable, log_softmax, of_labels
-from leaklab._files import MIB
-from leaklab._plugins import Function
-from leaklab._population import Values
+from leaklab._inputs.population import Values
+from leaklab._simulation.device import Blocks, Samples
+from leaklab._support.files import MIB
+from leaklab._support.plugins import Function
 from leaklab.errors import LeaklabError
 
 if TYPE_CHECKING:

@@ -1,19 +1,17 @@
-"""What the user asked for, and what a scheme offers."""
+"""What the user asked for, and what an attack takes."""
 
 from __future__ import annotations
 
-import importlib
 import os
-import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, cast
 
-from leaklab import schemes
-from leaklab._attacks.result import Attack
-from leaklab._bench import Progress, Setup
-from leaklab._plugins import Function
-from leaklab._population import Values
+from leaklab._attacks.record import AttackRecord
+from leaklab._inputs.population import Values
+from leaklab._simulation.setup import MOST_TRACES, Progress, Setup
+from leaklab._support.plugins import Function
+from leaklab._tracefiles.reader import Fields, Stored
 from leaklab.errors import LeaklabError
 
 if TYPE_CHECKING:
@@ -55,9 +53,9 @@ class Settings(TypedDict, total=False):
     """`mlp`, `cnn`, or a function from the numbers of points and classes to a Keras model."""
     splits: int | None
     """Cut a file's traces into this many separate attacks."""
-    profile: str | os.PathLike[str] | None
-    """A trace file to profile on."""
-    fields: Mapping[str, str] | None
+    profile: Stored | None
+    """A trace file, or arrays, to profile on."""
+    fields: Fields | None
     """Which bytes of a file's unnamed data are which buffer."""
     save: str | os.PathLike[str] | None
     """Write the trained model to this `.npz` file."""
@@ -83,10 +81,43 @@ class Request:
         return self.source
 
 
+#: By option: the numbers or the words that it may be, or None for any value.
+Allowed: TypeAlias = dict[str, range | tuple[str, ...] | None]
+_COUNTS = {
+    "traces": range(1, MOST_TRACES + 1),
+    "profiling": range(64, MOST_TRACES + 1),
+    "keys": range(1, 1001),
+    "splits": range(1, 1001),
+}
+
+
+def usual(*names: str) -> Allowed:
+    """Options that mean the same to every attack that takes them."""
+    return {name: _COUNTS.get(name) for name in names}
+
+
 @dataclass(frozen=True)
 class Offer:
-    run: Callable[[Request], Attack]
-    settings: frozenset[str]
+    run: Callable[[Request], AttackRecord]
+    options: Allowed
+
+    def checked(self, name: str, settings: Settings) -> Settings:
+        if unused := settings.keys() - self.options.keys():
+            raise LeaklabError(
+                f"--{min(unused)} does not apply to the attack {name!r} on this target"
+            )
+        values: dict[str, Any] = dict(settings)
+        for key, value in values.items():
+            allowed = self.options[key]
+            if isinstance(allowed, range) and not allowed.start <= value < allowed.stop:
+                raise LeaklabError(
+                    f"--{key} must be from {allowed[0]} to {allowed[-1]:,}, not {value}"
+                )
+            if isinstance(allowed, tuple):
+                values[key] = value.lower()
+                if values[key] not in allowed:
+                    raise LeaklabError(f"--{key} must be {' or '.join(allowed)}, not {value!r}")
+        return cast(Settings, values)
 
 
 @dataclass(frozen=True)
@@ -100,22 +131,3 @@ class Intermediate:
     """Whether a key explains some traces' public buffers; None if they cannot tell."""
     operation: str = ""
     """The operation whose window holds the values, if the manifest has one of this name."""
-
-
-@dataclass(frozen=True)
-class Scheme:
-    """Each module `leaklab.schemes.*_attacks` has one, named SCHEME."""
-
-    recognises: Callable[[Mapping[str, int]], bool]
-    """Given the buffers' sizes by name."""
-    attacks: Callable[[Mapping[str, int]], Mapping[str, Offer]] = lambda sizes: {}
-    intermediate: Intermediate | None = None
-
-
-def find_scheme(sizes: Mapping[str, int]) -> Scheme | None:
-    for module in pkgutil.iter_modules(schemes.__path__, f"{schemes.__name__}."):
-        if module.name.endswith("_attacks"):
-            scheme: Scheme = importlib.import_module(module.name).SCHEME
-            if scheme.recognises(sizes):
-                return scheme
-    return None

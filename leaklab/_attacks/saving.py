@@ -15,7 +15,7 @@ from leaklab._attacks.profiling import Classifier, Profile
 from leaklab._attacks.request import Request
 from leaklab._attacks.templates import Arrays
 from leaklab._attacks.variables import Variable
-from leaklab._files import MIB, replacing
+from leaklab._support.files import MIB, replacing
 from leaklab.errors import LeaklabError
 
 _FORMAT = "leaklab-attack-model"

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Callable
+from typing import Any
 
 import typer
 
-from leaklab._cli import assessing, attacking, files, flows, gating, running, timing
+from leaklab._cli import assessing, attacking, durations, files, flows, gating, running
 from leaklab._cli.options import command
-from leaklab._files import printable
+from leaklab._support.files import printable
 from leaklab.errors import LeaklabError
 
 app = typer.Typer(
@@ -31,8 +34,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "trace": running.trace,
     "tvla": assessing.tvla,
     "snr": assessing.snr,
-    "timing": timing.timing,
-    "bucketing": timing.bucketing,
+    "timing": durations.timing,
+    "bucketing": durations.bucketing,
     "attack": attacking.attack,
     "replay": attacking.replay,
     "convert": files.convert,
@@ -42,8 +45,37 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "schema": gating.schema,
     "doctor": running.doctor,
 }
+
+
+def _crash(error: BaseException) -> LeaklabError:
+    if os.environ.get("LEAKLAB_TRACEBACK"):
+        traceback.print_exception(error)
+    said = " ".join(str(error).split())[:300]
+    return LeaklabError(
+        f"leaklab crashed ({type(error).__name__}: {said}), so there is no verdict; set "
+        "LEAKLAB_TRACEBACK=1 to see where"
+    )
+
+
+def _guarded(function: Callable[..., None]) -> Callable[..., None]:
+    """Python and Typer would exit with 1, which means that the gate failed."""
+
+    @functools.wraps(function)
+    def run(**given: Any) -> None:
+        try:
+            function(**given)
+        except (LeaklabError, typer.Exit, typer.BadParameter, SystemExit, KeyboardInterrupt):
+            raise
+        except (OSError, MemoryError) as error:
+            raise LeaklabError(str(error) or "out of memory") from error
+        except BaseException as error:  # A Rust panic is no `Exception`.
+            raise _crash(error) from error
+
+    return run
+
+
 for name, function in _COMMANDS.items():
-    app.command(name)(command(function))
+    app.command(name)(_guarded(command(function)))
 
 
 def main() -> None:
@@ -55,7 +87,7 @@ def main() -> None:
     gc.set_threshold(100_000)
     try:
         app(prog_name="leaklab")
-    except (LeaklabError, OSError, MemoryError) as error:
-        lines = (str(error) or "out of memory").split("\n")
+    except Exception as error:
+        lines = str(error if isinstance(error, LeaklabError) else _crash(error)).split("\n")
         print("error:", "\n  ".join(map(printable, lines)), file=sys.stderr)
         sys.exit(2)

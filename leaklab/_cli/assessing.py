@@ -64,18 +64,19 @@ def tvla(
     if curves:
         result.save_curves(curves)
     if report:
-        result._write_page(report)
+        result.write(report=report)
     if as_json:
         show_json(result.to_json())
     else:
-        show(*result._lines())
+        show(*result.to_lines())
 
 
 def snr(
-    target: options.TargetName,
+    target: options.TargetOrFile,
     flags: options.ModelFlags,
     labels: Annotated[str, Option(metavar="FILE.py:NAME", help=_LABELS)],
-    traces: options.TraceCount = 10_000,
+    traces: Annotated[int | None, Option(metavar="N", help="Default: 10,000, or a file's.")] = None,
+    field: options.FieldFlags = None,
     memory: options.Memory = 4096,
     out: options.ExperimentFolder = None,
     as_json: options.AsJson = False,
@@ -83,7 +84,13 @@ def snr(
     """Signal-to-noise ratio of your own labels, by instruction."""
     with progress_bar(target) as progress:
         result = leaklab.snr(
-            target, labels=labels, traces=traces, memory=memory, out=out, **flags.options(progress)
+            target,
+            labels=labels,
+            traces=traces,
+            memory=memory,
+            fields=options.parse_fields(field),
+            out=out,
+            **flags.options(progress),
         )
     content = result.to_json()
     if as_json:
@@ -92,12 +99,13 @@ def snr(
     rows = [
         (
             "infinite" if peak["snr"] is None else f"{peak['snr']:.3g}",
-            f"{peak['address']:#010x}",
-            peak["instruction"],
-            peak["function"],
+            peak["sample"],
+            "" if peak["address"] is None else f"{peak['address']:#010x}",
+            peak["instruction"] or "",
+            peak["function"] or "",
             f"{peak['file']}:{peak['line']}" if peak["file"] else "",
         )
         for peak in content["peaks"]
     ]
-    heading = ("SNR", "address", "instruction", "function", "source")
+    heading = ("SNR", "sample", "address", "instruction", "function", "source")
     show(*table([heading, *rows]), f"Chance gives about {result.chance:.2g}.", *content["notes"])

@@ -115,12 +115,15 @@ def replay(
     if as_json:
         show_json(result.to_json())
     else:
-        rows = [(name, _cell(before), _cell(now)) for name, before, now in result._rows()]
+        rows = [(name, _cell(before), _cell(now)) for name, before, now in result.rows()]
         if not result.passed:
             verdict = ["Mismatch:", *(f"  {line}" for line in result.mismatches)]
         elif result.overrides:
             verdict = [f"Replayed with another {' and '.join(result.overrides)}."]
         else:
             verdict = [f"The replay matches {'exactly' if result.exact else 'within tolerance'}."]
+        if result.remarks and not result.overrides:
+            verdict += ["This version words or judges these differently:"]
+            verdict += [f"  {line}" for line in result.remarks]
         show(*table([("", "recorded", "replayed"), *rows]), "", *verdict)
     raise Exit(0 if result.passed else 1)

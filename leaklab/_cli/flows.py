@@ -61,7 +61,7 @@ def run(
     if as_json:
         show_json(result.to_json())
         return
-    for each in result._outline["headline"]:
+    for each in result.outline["headline"]:
         show(each["caption"], *table(each["rows"]), "")
     show(*result.notes, f"Report: {result.report}", f"Summary: {result.summary}")
 

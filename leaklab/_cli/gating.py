@@ -34,7 +34,7 @@ def init(
 
 def schema() -> None:
     """Print the manifest's JSON schema."""
-    from leaklab._manifest import json_schema
+    from leaklab._target.manifest import json_schema
 
     show_json(json_schema())
 
@@ -68,7 +68,7 @@ def check(
 
     --compiler and --opt take lists here, such as --opt O2,Os.
     """
-    from leaklab._gate import formats
+    from leaklab._report import gate_formats
 
     compilers = flags.compiler or ("clang,gcc" if sweep else "")
     opts = flags.opt or ("O2,O3,Os" if sweep else "")
@@ -95,5 +95,5 @@ def check(
         show_json(gate.to_json())
     else:
         ending = f"The gate {'passes' if gate.passed else 'fails'}."
-        show(*formats.terminal_lines(gate), f"Updated {baseline}." if update else ending)
+        show(*gate_formats.terminal_lines(gate), f"Updated {baseline}." if update else ending)
     raise Exit(0 if gate.passed or update else 1)

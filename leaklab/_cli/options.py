@@ -20,7 +20,7 @@ from typer import Argument, Option
 from leaklab.errors import LeaklabError
 
 if TYPE_CHECKING:
-    from leaklab._bench import Options, Progress, RunOptions
+    from leaklab._simulation.setup import Options, Progress, RunOptions
 
 TargetName = Annotated[
     str, Argument(metavar="TARGET", help="A manifest's path, or scheme/variant:operation.")

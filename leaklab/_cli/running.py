@@ -28,7 +28,7 @@ def build(
     as_json: AsJson = False,
 ) -> None:
     """Compile a target, cache it, and print the ELF's path."""
-    from leaklab._files import replacing
+    from leaklab._support.files import replacing
 
     built = leaklab.build(target, compiler=flags.compiler, opt=flags.opt, core=flags.core)
     if out:

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from leaklab._files import printable, to_json
+from leaklab._support.files import printable, to_json
 
 if TYPE_CHECKING:
-    from leaklab._bench import Progress
+    from leaklab._simulation.setup import Progress
 
 
 def show(*lines: str) -> None:

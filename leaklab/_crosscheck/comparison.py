@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from leaklab import _native
 from leaklab._crosscheck.differences import first_difference, first_unequal, name_instruction
 from leaklab._crosscheck.programs import Call, Engines, Program
-from leaklab._models import Model, load_model
-from leaklab._plugins import load_function
-from leaklab._population import Population, fixed_class
-from leaklab._target import Target
+from leaklab._inputs.population import Population, fixed_class
+from leaklab._models.model import Model, load_model
+from leaklab._support.plugins import load_function
+from leaklab._target.target import Target
 from leaklab.errors import LeaklabError
 
 #: Each buffer after the call, unshared, and r0 under the key `return`.
@@ -52,14 +52,14 @@ def compare(
     inputs: Mapping[str, str] | None = None,
 ) -> Comparison:
     """`engines` must have the lockstep engine and all `others`."""
-    target = target._sized_for(inputs or {})
-    population = Population(target._manifest, seed=seed, masks=True, given=inputs)
+    target = target.sized_for(inputs or {})
+    population = Population(target.manifest, seed=seed, masks=True, given=inputs)
     numbers = np.zeros(1, np.uint32)
     values = population.values(numbers, fixed_class(0))
-    spec = target._layout.spec(seed=seed, masks=True, window=None, outputs=True)
-    images = [bytes(region.image) for region in target._layout.regions]
+    spec = target.layout.spec(seed=seed, masks=True, window=None, outputs=True)
+    images = [bytes(region.image) for region in target.layout.regions]
     batch = population.pack(numbers, values)
-    whole = Program(target._firmware, spec | {"leave_out": []}, images, batch)
+    whole = Program(target.firmware, spec | {"leave_out": []}, images, batch)
 
     def answer(outcomes: Outcomes) -> Answer:
         buffers = {name: rows[0].tobytes() for name, rows in population.unpack(outcomes[0]).items()}
@@ -89,14 +89,14 @@ def compare(
         candidates = whole.replayable([Call(*call) for call in calls], longest_window, label)
         if call := next((c for c in candidates if _replays(engines, whole, c)), None):
             window, length = whole.replaying(call), call.instructions
-            name = target._firmware.locate([call.address])[call.address][-1].function
+            name = target.firmware.locate([call.address])[call.address][-1].function
     samples = _compare_samples(engines, others, window, models)
     return Comparison(bool(known), instructions, name, length, answers, samples)
 
 
 def known_answer(target: Target, buffers: dict[str, bytes]) -> Answer:
     """What the manifest's `oracle` makes of these buffers; empty if it has none."""
-    manifest = target._manifest
+    manifest = target.manifest
     if not manifest.oracle:
         return {}
     known = load_function(manifest.oracle, "oracle")(buffers, dict(manifest.defines))

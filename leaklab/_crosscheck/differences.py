@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab._firmware import Firmware
+from leaklab._target.firmware import Firmware
 
 Rows: TypeAlias = NDArray[np.uint32]
 #: One trace's steps, register writes and memory accesses; see `leaklab.Events`.

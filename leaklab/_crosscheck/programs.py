@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from leaklab import _engines, _native
-from leaklab._bench import described_faults
-from leaklab._firmware import Firmware
-from leaklab._population import Batch
+from leaklab import _native
+from leaklab._inputs.population import Batch
+from leaklab._simulation import engines
+from leaklab._simulation.bench import described_faults
+from leaklab._target.firmware import Firmware
 
 #: Fewer would run on the lockstep engine's scalar path, which assessments hardly use.
 LANES = 8
@@ -70,7 +71,7 @@ class Engines:
     """Starts engines on programs, and keeps Renode running in between until it is closed."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        self._kinds = {name: json.dumps(_engines.describe(name)) for name in names}
+        self._kinds = {name: json.dumps(engines.describe(name)) for name in names}
         self._spares = _native.Spares()
 
     def close(self) -> None:

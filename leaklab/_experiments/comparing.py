@@ -12,6 +12,50 @@ _ROUNDING = 1e-9
 TRAINING_ABSOLUTE, TRAINING_RELATIVE = 0.05, 0.5
 #: These say where a run was made, or come from single-precision sums, and decide nothing.
 _INCIDENTAL = {"target", "model", "coefficients", "engine", "notes", "source", "confidence"}
+#: What was measured. The rest of a result is what one version made of it.
+_MEASURED = {
+    *("traces", "samples", "instructions", "cycles", "history", "max_finite_t", "chance"),
+    *("key", "best_guess", "keys", "metrics", "curve"),
+}
+#: The lists of places, and the statistic that each place has.
+_BY_PLACE = {"findings": "t", "peaks": "snr"}
+
+
+def compare(
+    recorded: Mapping[str, Any], replayed: Mapping[str, Any]
+) -> tuple[list[str], list[str]]:
+    """The measurements that differ, and then the words and judgements that do."""
+    measured: list[str] = []
+    judged: list[str] = []
+    for key in (key for key in recorded if key not in _INCIDENTAL and key not in _BY_PLACE):
+        found = differences(recorded[key], replayed.get(key), f"result.{key}")
+        (measured if key in _MEASURED else judged).extend(found)
+    for key, statistic in _BY_PLACE.items():
+        before, now = (_by_place(each.get(key) or []) for each in (recorded, replayed))
+        judged += [f"the {place} is no longer listed" for place in before if place not in now]
+        judged += [f"the {place} is newly listed" for place in now if place not in before]
+        for place in (place for place in before if place in now):
+            is_same_test = _test_of(before[place]) == _test_of(now[place])
+            for name in before[place]:
+                found = differences(
+                    before[place][name], now[place].get(name), f"{name} of the {place}"
+                )
+                (measured if name == statistic and is_same_test else judged).extend(found)
+    return measured, judged
+
+
+def _by_place(entries: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    def place(entry: dict[str, Any]) -> str:
+        address, kind = entry.get("address"), entry.get("kind")
+        where = f"{address:#010x}" if isinstance(address, int) else f"sample {entry.get('sample')}"
+        return f"{kind} finding at {where}" if kind else f"peak at {where}"
+
+    return {place(entry): entry for entry in entries if isinstance(entry, dict)}
+
+
+def _test_of(entry: Mapping[str, Any]) -> tuple[Any, ...]:
+    """A place reports its strongest test, which another version may choose differently."""
+    return entry.get("order"), bool(entry.get("partner")), bool(entry.get("t_reason"))
 
 
 def differences(recorded: Any, replayed: Any, place: str = "result") -> Iterator[str]:

@@ -11,17 +11,18 @@ import re
 import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 import tomlkit
 
-from leaklab import _elmo
-from leaklab._catalogue import operations_of
-from leaklab._experiments.stored import FILE_NAME, digest_of_file, digest_of_result
-from leaklab._files import read_text, read_toml, replacing, to_json, write_text
-from leaklab._models import bundled_models
-from leaklab._target import Target, TargetLike, build
-from leaklab._tracefiles.reader import is_trace_file
+from leaklab._experiments.experiment_file import FILE_NAME, digest_of_file, digest_of_result
+from leaklab._models import elmo_files
+from leaklab._models.model import bundled_models
+from leaklab._support.files import read_text, read_toml, replacing, to_json, write_text
+from leaklab._target.catalogue import operations_of
+from leaklab._target.target import Target, TargetLike, build
+from leaklab._tracefiles.reader import Stored, is_in_memory, is_stored, is_trace_file, open_traces
+from leaklab._tracefiles.writer import write_traces
 from leaklab.errors import LeaklabError
 
 _PACKAGES = ("leaklab", "numpy", "scipy", "scalib", "keras", "jax", "unicorn", "ziglang")
@@ -71,7 +72,7 @@ class _Bundle:
         return f"{self.text(Path(place), read_text(folder / place, 'Python file'))}:{name}"
 
     def coefficients(self, name: str, folder: Path = Path()) -> str:
-        return name if name.lower() in _elmo.PUBLISHED else self.file(folder / name)
+        return name if name.lower() in elmo_files.PUBLISHED else self.file(folder / name)
 
     def model(self, name: str) -> str:
         if name.lower() in bundled_models() or ".py:" in name:
@@ -84,7 +85,7 @@ class _Bundle:
         return self.text(Path(name), tomlkit.dumps(content))
 
     def manifest(self, target: Target) -> dict[str, Any]:
-        content = target._manifest.model_dump(
+        content = target.manifest.model_dump(
             mode="json", exclude_defaults=True, exclude={"sources", "includes", "oracle"}
         )
         if "generator" in content:
@@ -116,22 +117,27 @@ def record(
     out: str | os.PathLike[str],
     heading: Mapping[str, str],
     run: Callable[..., R],
-    target: TargetLike,
+    target: TargetLike | Stored,
     options: Mapping[str, Any],
 ) -> R:
     """`heading` names the verb, which `run` runs on a target and its options."""
     options = {name: value for name, value in options.items() if value is not None}
-    kept = {name: value for name, value in options.items() if name not in _UNRECORDED}
-    if function := next((name for name, value in kept.items() if callable(value)), None):
+    if function := next(
+        (n for n, v in options.items() if callable(v) and n not in _UNRECORDED), None
+    ):
         raise LeaklabError(
             f"an experiment cannot hold a function; give `{function}` as FILE.py:NAME"
         )
+    target = _saved(target, options, Path(out))
+    kept = {name: value for name, value in options.items() if name not in _UNRECORDED}
     bundle, source = _Bundle(), dict[str, Any]()
     if is_trace_file(target):
         result = run(target, **options)
         source["trace_file"] = bundle.file(str(target), copy=False)
     else:
-        built = build(target, **{name: options.pop(name, None) for name in _BUILD_OPTIONS})
+        built = build(
+            cast(TargetLike, target), **{name: options.pop(name, None) for name in _BUILD_OPTIONS}
+        )
         result = run(built, **options)
         source["build"] = _describe(built, bundle)
         kept = {"engine": "lockstep", "model": "transition", **kept}
@@ -158,17 +164,35 @@ def record(
     return result
 
 
+def _saved(target: TargetLike | Stored, options: dict[str, Any], out: Path) -> TargetLike | Stored:
+    """Arrays become files in the experiment's folder, and the options name those instead."""
+
+    def saved(arrays: Stored, name: str) -> Path:
+        with open_traces(arrays, fields=options.get("fields")) as file:
+            write_traces(out / name, file)
+        return out / name
+
+    has_arrays = any(not isinstance(each, str) for each in options.get("fields", {}).values())
+    profile = options.get("profile")
+    if not (has_arrays or is_in_memory(target) or is_in_memory(profile)) or not is_stored(target):
+        return target
+    if profile is not None:
+        options["profile"] = saved(profile, "profile.h5")
+    target = saved(target, "traces.h5")
+    options.pop("fields", None)
+    return target
+
+
 def _describe(target: Target, bundle: _Bundle) -> dict[str, Any]:
     """An attack may call on the manifest's other operations, as to prove a key."""
     operations = {_OWN_OPERATION: bundle.manifest(target)}
-    for name in operations_of(target._path):
+    for name in operations_of(target.path):
         try:
-            operations.setdefault(name, bundle.manifest(target._with_operation(name)))
+            operations.setdefault(name, bundle.manifest(target.with_operation(name)))
         except LeaklabError:
             continue  # It needs other firmware, so this run cannot have used it.
-    is_file = Path(target.name).is_file() or Path(target.name.rpartition(":")[0]).is_file()
     return {
-        "name": str(Path(target.name).absolute()) if is_file else target.name,
+        "name": target.reference.spelled(),
         "compiler": target.compiler,
         "opt": target.opt,
         "operation": _OWN_OPERATION,

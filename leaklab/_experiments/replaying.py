@@ -1,23 +1,20 @@
-"""The `replay` verb."""
+"""Running an experiment again."""
 
 from __future__ import annotations
 
 import functools
-import itertools
 import json
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any
 
 import tomlkit
 
-import leaklab
-from leaklab._bench import Options
 from leaklab._experiments import comparing
-from leaklab._experiments.stored import (
+from leaklab._experiments.experiment_file import (
     FILE_NAME,
     MANIFEST,
     Experiment,
@@ -25,22 +22,21 @@ from leaklab._experiments.stored import (
     digest_of_result,
     read_experiment,
 )
-from leaklab._files import to_json
-from leaklab._target import TargetLike, build
+from leaklab._simulation.setup import Options
+from leaklab._support.files import to_json
+from leaklab._target.target import TargetLike, build
 from leaklab.errors import LeaklabError
 
-if TYPE_CHECKING:
-    import pandas as pd
-
+Verbs = Mapping[str, Callable[..., Any]]
 _MOST_LISTED = 20
 #: These should change no result, so a replay with them is still held to the recorded one.
 _NEUTRAL = {"engine", "threads", "progress"}
 
 
 @dataclass(frozen=True)
-class Replay:
+class ReplayRecord:
     matches: bool
-    """Whether the result is the recorded one: exactly, or within tolerance after training."""
+    """Whether it measured what was recorded: exactly, or within tolerance after training."""
     passed: bool
     """As `matches`, except that an override is free to change the result."""
     mismatches: list[str]
@@ -49,32 +45,20 @@ class Replay:
     """None if the experiment's files have changed, so that nothing was run."""
     overrides: list[str]
     exact: bool
+    remarks: list[str] = field(default_factory=list)
+    """What this version words or judges differently. None of it is a mismatch."""
 
     def to_json(self) -> dict[str, Any]:
         return {"format_version": 1, **vars(self)}
 
-    def to_frame(self) -> pd.DataFrame:
-        """The two outcomes side by side."""
-        import pandas as pd
-
-        return pd.DataFrame(self._rows(), columns=["figure", "recorded", "replayed"])
-
-    def _rows(self) -> list[tuple[str, Any, Any]]:
+    def rows(self) -> list[tuple[str, Any, Any]]:
         before, now = map(comparing.outcome, (self.recorded, self.replayed or {}))
         return [(name, before.get(name), now.get(name)) for name in before | now]
 
 
-def replay(
-    experiment: str | os.PathLike[str],
-    *,
-    target: TargetLike | None = None,
-    **overrides: Unpack[Options],
-) -> Replay:
-    """Run an experiment again, from its `experiment.json` or the folder that holds it.
-
-    `target` and the options replace what was recorded. An experiment can hold Python code, such as
-    its labels, which this runs.
-    """
+def run_again(
+    experiment: str | os.PathLike[str], verbs: Verbs, target: TargetLike | None, overrides: Options
+) -> ReplayRecord:
     path = Path(experiment, FILE_NAME) if Path(experiment).is_dir() else Path(experiment)
     stored = read_experiment(path)
     given: dict[str, Any] = {name: value for name, value in overrides.items() if value is not None}
@@ -86,17 +70,19 @@ def replay(
         if digest_of_file(places[name]) != digest
     ]
     if damage:
-        return Replay(False, False, damage, stored.result, None, changes, False)
+        return ReplayRecord(False, False, damage, stored.result, None, changes, False)
     if digest_of_result(stored.result) != stored.result_sha256:
         damage.append("the recorded result has been edited: its SHA-256 differs")
     with tempfile.TemporaryDirectory(prefix="leaklab-replay-") as folder:
-        result = json.loads(to_json(_run(stored, Path(folder), places, target, given)))
-    found = list(itertools.islice(comparing.differences(stored.result, result), _MOST_LISTED))
+        result = json.loads(to_json(_run(stored, verbs, Path(folder), places, target, given)))
+    found, remarks = (each[:_MOST_LISTED] for each in comparing.compare(stored.result, result))
     exact = not found
     if stored.attack not in (None, "cpa") and not damage:
         found = list(comparing.beyond_training(stored.result, result))
     matches, passed = not (damage or found), not damage and (bool(changes) or not found)
-    return Replay(matches, passed, damage + found, stored.result, result, changes, exact)
+    return ReplayRecord(
+        matches, passed, damage + found, stored.result, result, changes, exact, remarks
+    )
 
 
 def _find(name: str, folder: Path, stored: Experiment) -> Path:
@@ -110,6 +96,7 @@ def _find(name: str, folder: Path, stored: Experiment) -> Path:
 
 def _run(
     stored: Experiment,
+    verbs: Verbs,
     folder: Path,
     places: dict[str, Path],
     other: TargetLike | None,
@@ -134,7 +121,7 @@ def _run(
     if "model" in given:
         options.pop("coefficients", None)
     options |= given
-    verb: Callable[..., Any] = getattr(leaklab, stored.verb)
+    verb = verbs[stored.verb]
     if stored.verb == "attack":
         verb = functools.partial(verb, stored.attack or "")
     try:

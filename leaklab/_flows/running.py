@@ -17,12 +17,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from leaklab import _engines
-from leaklab._bench import Progress, usable_cores
-from leaklab._files import read_text, replacing, to_json, write_text
 from leaklab._flows.settings import HOME, Settings, read_yaml, resolve
 from leaklab._flows.step import CASES, FAILURE, GATHERED, PROVENANCE
-from leaklab._models import bundled_models
+from leaklab._models.model import bundled_models
+from leaklab._simulation import engines
+from leaklab._simulation.setup import Progress, usable_cores
+from leaklab._support.arguments import takes_numpy
+from leaklab._support.files import read_text, replacing, to_json, write_text
+from leaklab._target.catalogue import split_file
 from leaklab.errors import LeaklabError
 
 if TYPE_CHECKING:
@@ -43,7 +45,7 @@ class Run:
     summary: Path
     notes: list[str]
     """What was left out or scaled down, and other limits of the results."""
-    _outline: dict[str, Any] = field(repr=False)
+    outline: dict[str, Any] = field(repr=False)
 
     def to_json(self) -> dict[str, Any]:
         paths = {"report": str(self.report), "summary": str(self.summary)}
@@ -56,6 +58,7 @@ class Run:
         return pd.read_csv(self.summary)
 
 
+@takes_numpy
 def run(
     workflow: PathLike = "compare",
     *,
@@ -103,7 +106,7 @@ def run(
     given |= _anchored({k: v for k, v in flags.items() if v not in (None, [])}, Path.cwd())
     given |= {"workflow": workflow, "quick": quick or given.get("quick", False)}
     settings = resolve(given)
-    _engines.describe(settings.get("engine", "lockstep"))
+    engines.describe(settings.get("engine", "lockstep"))
     options = ["--cores", str(cores or usable_cores()), *["--forceall"] * fresh, *_profile(profile)]
     folder = Path(out or Path("leaklab-out", name))
     with _exclusive(folder) as lock:
@@ -147,7 +150,7 @@ def _anchored(settings: Mapping[str, Any], folder: Path) -> Settings:
         if not isinstance(value, str | os.PathLike):
             return value
         text = os.fspath(value)
-        is_file = any(os.path.isfile(folder / name) for name in (text, text.rpartition(":")[0]))  # noqa: PTH113
+        is_file = os.path.isfile(folder / split_file(text, folder)[0])  # noqa: PTH113
         return str(folder / text) if is_file and text.lower() not in bundled_models() else text
 
     def setting(key: str, value: Any) -> Any:

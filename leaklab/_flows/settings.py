@@ -11,9 +11,9 @@ from typing import Any
 import jsonschema
 import yaml
 
-from leaklab import _elmo
-from leaklab._files import MIB, read_text, suggest
-from leaklab._models import bundled_models, load_model
+from leaklab._models import elmo_files
+from leaklab._models.model import bundled_models, load_model
+from leaklab._support.files import MIB, read_text, suggest
 from leaklab.errors import LeaklabError
 
 Settings = dict[str, Any]
@@ -98,10 +98,14 @@ def _usable_models(settings: Settings, notes: list[str], *, download: bool) -> d
     for model in settings["models"]:
         model = model.lower() if model.lower() in bundled_models() else model
         published = (coefficients or "m3").lower()
-        if model == "elmo" and published in _elmo.PUBLISHED and not _elmo.on_disk(published):
+        if (
+            model == "elmo"
+            and published in elmo_files.PUBLISHED
+            and not elmo_files.on_disk(published)
+        ):
             reason = "name their folder in LEAKLAB_ELMO_DIR, or fetch them with --model elmo"
             try:
-                is_here = download and _elmo.locate(published)
+                is_here = download and elmo_files.locate(published)
             except LeaklabError as error:
                 if len(settings["models"]) == 1:
                     raise

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from pydantic import validate_call
 
-from leaklab._files import write_text
+from leaklab._support.files import write_text
 from leaklab.errors import LeaklabError
 
 #: Where a job leaves its message for `leaklab run`, relative to the run's folder.

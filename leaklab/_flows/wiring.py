@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from leaklab._files import read_toml, to_json, write_text
 from leaklab._flows.step import CASES, reporting_failure
-from leaklab._models import load_model
-from leaklab._target import build
+from leaklab._models.model import load_model
+from leaklab._support.files import read_toml, to_json, write_text
+from leaklab._target.target import build
 
 _STUDIES = Path(__file__).parent.parent / "_studies"
 
@@ -65,7 +65,7 @@ def _filled(value: Any, wildcards: dict[str, str]) -> Any:
 
 def _dependencies(name: str, values: dict[str, Any]) -> Iterator[str | bytes]:
     yield importlib.metadata.version("leaklab")
-    yield (_STUDIES / f"{name.partition(':')[0]}.py").read_bytes()
+    yield _STUDIES.joinpath(*name.partition(":")[0].split(".")).with_suffix(".py").read_bytes()
     targets = values.get("targets") or [values.get("target")]
     for target in filter(None, targets.values() if isinstance(targets, dict) else targets):
         own = target if isinstance(target, dict) else values | {"target": target}
@@ -79,9 +79,9 @@ def _dependencies(name: str, values: dict[str, Any]) -> Iterator[str | bytes]:
 def _firmware(target: str, compiler: str | None, opt: str | None, core: str | None) -> str:
     """Contents decide, never times. The build is cached, so the step will find it done."""
     built = build(target, compiler=compiler, opt=opt, core=core)
-    manifest = built._manifest
+    manifest = built.manifest
     named = [manifest.generator, *(buffer.file for buffer in manifest.buffers.values())]
-    return _digest(built._firmware.digest, repr(manifest), *map(_contents, named))
+    return _digest(built.firmware.digest, repr(manifest), *map(_contents, named))
 
 
 @functools.cache

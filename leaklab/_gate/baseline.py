@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 import tomlkit
 from pydantic import Field, FiniteFloat
 
-from leaklab._assessment.timing import Kind
-from leaklab._files import read_text, read_toml, write_text
-from leaklab._schema import AnyCase, Integer, Section, validate
+from leaklab._findings.finding import Kind
+from leaklab._support.files import read_text, read_toml, write_text
+from leaklab._support.schema import AnyCase, Integer, Section, validate
 from leaklab.errors import LeaklabError
 
 _WHAT = "baseline"

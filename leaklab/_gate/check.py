@@ -2,31 +2,23 @@
 
 from __future__ import annotations
 
-import itertools
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import Any, Literal
 
-from leaklab._assessment.findings import Finding, statistic
-from leaklab._assessment.result import Assessment, Verdict, findings_frame
-from leaklab._assessment.tvla import Plan, assess
-from leaklab._bench import Options, Setup
-from leaklab._files import to_json, write_text
+from leaklab._assessment.plan import Plan
+from leaklab._assessment.record import AssessmentRecord
+from leaklab._assessment.simulated import assess
+from leaklab._findings.finding import Finding, statistic
+from leaklab._findings.verdict import Verdict
 from leaklab._gate import baseline as baselines
 from leaklab._gate import matching
 from leaklab._gate.baseline import Baseline, Entry, Key, Reviewed
-from leaklab._target import Target, TargetLike
-from leaklab.errors import LeaklabError
+from leaklab._simulation.setup import Setup
+from leaklab._target.target import Target
 
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.figure import Figure
-
-File = str | os.PathLike[str] | None
 Status = Literal["new", "grown", "known", "fixed"]
-_TRACES, _TIMING_TRACES = 10_000, 256
 
 
 @dataclass(frozen=True)
@@ -65,13 +57,13 @@ class Run:
     """One target in one build."""
 
     key: Key
-    assessment: Assessment
+    assessment: AssessmentRecord
     findings: list[Judged]
     before: Reviewed | None
 
     @property
     def title(self) -> str:
-        return f"{self.assessment._origin['target']} ({self.key.build})"
+        return f"{self.assessment.origin['target']} ({self.key.build})"
 
     @property
     def passed(self) -> bool:
@@ -88,24 +80,20 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Gate:
-    _runs: list[Run]
+class GateRecord:
+    runs: list[Run]
 
     @property
     def passed(self) -> bool:
         """Whether every run was conclusive, and found no leak that is new or has grown."""
-        return all(run.passed for run in self._runs)
+        return all(run.passed for run in self.runs)
 
     @property
     def verdict(self) -> Verdict:
         """`leak` also when every leak is known, and the gate passes."""
-        if not any(each.fails for run in self._runs for each in run.findings) and not self.passed:
+        if not any(each.fails for run in self.runs for each in run.findings) and not self.passed:
             return "inconclusive"
-        return "clean" if all(each.verdict == "clean" for each in self.assessments) else "leak"
-
-    @property
-    def assessments(self) -> list[Assessment]:
-        return [run.assessment for run in self._runs]
+        return "clean" if all(run.assessment.verdict == "clean" for run in self.runs) else "leak"
 
     def to_json(self) -> dict[str, Any]:
         def about(run: Run) -> dict[str, Any]:
@@ -114,109 +102,32 @@ class Gate:
             return {**content, "build": run.key.build, "passed": run.passed, "cost": run.costs()}
 
         findings = [
-            {**each.to_json(), "target": run.assessment._origin["target"], "build": run.key.build}
-            for run in self._runs
+            {**each.to_json(), "target": run.assessment.origin["target"], "build": run.key.build}
+            for run in self.runs
             for each in run.findings
         ]
         head = {"format_version": 1, "verdict": self.verdict, "passed": self.passed}
-        return {**head, "findings": findings, "runs": list(map(about, self._runs))}
-
-    def to_frame(self) -> pd.DataFrame:
-        """One row for each finding that is present."""
-        rows = [
-            (run, each, each.finding) for run in self._runs for each in run.findings if each.finding
-        ]
-        frame = findings_frame([finding for *_, finding in rows])
-        return frame.assign(
-            target=[run.title for run, *_ in rows], status=[each.status for _, each, _ in rows]
-        )
-
-    def plot(self) -> Figure:
-        """The first assessment that fails, or else the first."""
-        return min(self._runs, key=lambda run: run.passed).assessment.plot()
-
-    def write(
-        self, *, sarif: File = None, junit: File = None, markdown: File = None, report: File = None
-    ) -> None:
-        """Write the result in each format that is given a path."""
-        from leaklab._gate import formats, sarif_log
-
-        if sarif:
-            write_text(Path(sarif), to_json(sarif_log.log(self._runs)))
-        if junit:
-            write_text(Path(junit), formats.junit(self._runs))
-        if markdown:
-            write_text(Path(markdown), formats.markdown(self))
-        if report:
-            from leaklab._report.findings_page import write_gate
-
-            write_gate(self, Path(report))
+        return {**head, "findings": findings, "runs": list(map(about, self.runs))}
 
 
-def check(
-    *targets: TargetLike,
-    baseline: File = None,
-    update: bool = False,
-    timing_only: bool = False,
-    compilers: Sequence[str] = (),
-    opts: Sequence[str] = (),
-    traces: int | None = None,
-    order: int = 1,
-    bivariate: bool = False,
-    distance: int = 1000,
-    vary: str | None = None,
-    fixed_values: int = 3,
-    addresses: bool = False,
-    memory: int = 4096,
-    **options: Unpack[Options],
-) -> Gate:
-    """Test each component that the model weighs, and timing, for every compiler and level given.
-
-    Without a `baseline` every finding is new. `update` writes the findings to it.
-    """
-    if not targets:
-        raise LeaklabError("give at least one target to check")
-    if update and not baseline:
-        raise LeaklabError("--update needs the file to write; add --baseline FILE")
-    path = Path(baseline) if baseline else None
-    if path and not update and not path.exists():
-        raise LeaklabError(f"the baseline {path} does not exist; --update creates it")
+def judge(
+    setups: Sequence[Setup], plan: Plan, path: Path | None, update: bool, window: str | None
+) -> GateRecord:
+    """`window` is one that the user gave, and `path` the baseline."""
     reviewed = baselines.read(path) if path and path.exists() else Baseline(format_version=1)
-    plan = Plan(
-        traces=(_TIMING_TRACES if timing_only else _TRACES) if traces is None else traces,
-        order=order,
-        bivariate=bivariate,
-        distance=distance,
-        separate=not timing_only,
-        vary=vary,
-        fixed_values=fixed_values,
-        addresses=addresses,
-        memory=memory,
-        power=not timing_only,
-        thorough=True,
-    )
-    setups = {}
-    builds: list[Sequence[str | None]] = [compilers or [options.get("compiler")]]
-    builds.append(opts or [options.get("opt")])
-    for target, (compiler, opt) in itertools.product(targets, itertools.product(*builds)):
-        setup = Setup.of(target, {**options, "compiler": compiler, "opt": opt})
-        setups[_key(setup, plan, path, options.get("window"))] = setup
+    keyed = {_key(setup, plan, path, window): setup for setup in setups}
     runs = [
-        _run(key, assess(setup, plan), reviewed.find(key, _call(setup.target), setups.keys()))
-        for key, setup in setups.items()
+        _run(key, assess(setup, plan), reviewed.find(key, _call(setup.target), keyed.keys()))
+        for key, setup in keyed.items()
     ]
     if path and update:
         baselines.write(path, [_section(run) for run in runs])
-    return Gate(runs)
+    return GateRecord(runs)
 
 
 def _key(setup: Setup, plan: Plan, baseline: Path | None, window: str | None) -> Key:
     target, model = setup.target, setup.model
-    name = target.name
-    if Path(name).is_file() or Path(name.rpartition(":")[0]).is_file():
-        operation = "" if Path(name).is_file() else ":" + name.rpartition(":")[2]
-        folder = baseline.resolve().parent if baseline else Path.cwd()
-        name = Path(os.path.relpath(target._path.resolve(), folder)).as_posix() + operation
+    name = target.reference.spelled(baseline.resolve().parent if baseline else Path.cwd())
     test = (
         [Path(model.name).name, Path(model.coefficients or "").name] if plan.power else ["timing"]
     )
@@ -233,12 +144,12 @@ def _key(setup: Setup, plan: Plan, baseline: Path | None, window: str | None) ->
 
 
 def _call(target: Target) -> str:
-    return str(target._manifest.call)
+    return str(target.manifest.call)
 
 
-def _run(key: Key, assessment: Assessment, before: Reviewed | None) -> Run:
+def _run(key: Key, assessment: AssessmentRecord, before: Reviewed | None) -> Run:
     old = before.findings if before else []
-    firmware, listings = assessment._target._firmware, assessment._listings()
+    firmware, listings = assessment.simulated.firmware, assessment.listings()
     findings = sorted(assessment.findings, key=lambda finding: (finding.address, finding.kind))
     described = [(f, matching.describe(f, firmware, listings)) for f in findings]
     judged = [
@@ -269,6 +180,6 @@ def _section(run: Run) -> tuple[Reviewed, list[int | None]]:
         if each.status != "fixed" and not (each.finding and each.finding.declassified)
     ]
     costs = {name: cost["now"] for name, cost in run.costs().items()}
-    content = {**run.key.model_dump(), "call": _call(run.assessment._target), **costs}
+    content = {**run.key.model_dump(), "call": _call(run.assessment.simulated), **costs}
     section = Reviewed.model_validate({**content, "finding": [each.entry for each in kept]})
     return section, [each.place for each in kept]

@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import PurePath
 
-from leaklab._assessment.findings import Finding
-from leaklab._firmware import Firmware
+from leaklab._findings.finding import Finding
+from leaklab._findings.listing import Listings
 from leaklab._gate.baseline import Entry
-from leaklab._report.listing import Listings
+from leaklab._target.firmware import Firmware
 
 #: A leak has grown when a gap is this many times the reviewed one, beyond its own error.
 _GAP_GROWTH = 1.25

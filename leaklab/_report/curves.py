@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 
+from leaklab._assessment.record import AssessmentRecord
+from leaklab._assessment.snr import SnrRecord
 from leaklab._assessment.statistics import CUSTOMARY_THRESHOLD
 from leaklab._report.drawing import COLOURS, INK, SOFT, label, literal, new_figure, plain_numbers
-
-if TYPE_CHECKING:
-    from leaklab._assessment.result import Assessment
-    from leaklab._assessment.snr import SignalToNoise
 
 Reals = NDArray[np.float64]
 _BINS = 600
@@ -118,10 +116,10 @@ def draw_history(
     plain_numbers(axes)
 
 
-def assessment_figure(result: Assessment) -> Figure:
+def assessment_figure(result: AssessmentRecord) -> Figure:
     figure, [[curve, growth]] = new_figure(1, 2, height=3.3, width_ratios=[3, 1])
     draw_t(curve, result.t, result.threshold, result.functions())
-    title = f"{_title(result._origin)}, {result.traces:,} traces: {result.verdict}"
+    title = f"{_title(result.origin)}, {result.traces:,} traces: {result.verdict}"
     label(curve, title, f"sample (dashed: threshold {result.threshold:.2f}; dotted: 4.5)", "t")
     draw_history(growth, {"peak": result.history}, result.threshold)
     label(growth, "", "traces", "largest finite |t|")
@@ -137,13 +135,12 @@ def traces_figure(samples: NDArray[np.floating], origin: Mapping[str, Any]) -> F
     return figure
 
 
-def snr_figure(result: SignalToNoise) -> Figure:
+def snr_figure(result: SnrRecord) -> Figure:
     figure, [[axes]] = new_figure(height=3.3)
     draw_curve(axes, result.snr, result.chance)
     axes.axhline(result.chance, **_THRESHOLD)
-    located = result._firmware.locate(np.unique(result.addresses).tolist())
-    draw_functions(axes, [located[address][-1].function for address in result.addresses.tolist()])
-    title = f"{_title(result._origin)}, {result.traces:,} traces"
+    draw_functions(axes, result.functions())
+    title = f"{_title(result.origin)}, {result.traces:,} traces"
     label(axes, title, "sample (dashed: chance)", "signal-to-noise ratio")
     return figure
 

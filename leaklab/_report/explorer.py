@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from leaklab._assessment.record import AssessmentRecord
 from leaklab._report.curves import envelope
-
-if TYPE_CHECKING:
-    from leaklab._assessment.result import Assessment
 
 _BINS = 2048
 
 
-def explorable(result: Assessment) -> dict[str, Any]:
+def explorable(result: AssessmentRecord) -> dict[str, Any]:
     """`points` are rows of position, t and an index into `places`. An infinite t is null."""
     positions, t = envelope(result.t, _BINS)
     addresses, place = np.unique(result.addresses[positions], return_inverse=True)
-    firmware, listings, places = result._target._firmware, result._listings(), []
+    firmware, listings, places = result.simulated.firmware, result.listings(), []
     for address, (inner, *_) in sorted(firmware.locate(addresses.tolist()).items()):
         line = f"{Path(inner.file).name}:{inner.line}" if inner.file else "no source line"
         source = listings.text_at(inner.file, inner.line)

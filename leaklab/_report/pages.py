@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 from markupsafe import Markup, escape
 
-from leaklab._bench import SIMULATED
-from leaklab._files import to_json, write_text
+from leaklab._simulation.setup import SIMULATED
+from leaklab._support.files import to_json, write_text
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,12 +6,12 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from leaklab._assessment.findings import ACCELERATOR, Finding, Place
-from leaklab._report.listing import Listings, short_path
+from leaklab._assessment.record import AssessmentRecord
+from leaklab._findings.finding import ACCELERATOR, Finding, Place
+from leaklab._findings.listing import Listings, short_path
 
 if TYPE_CHECKING:
-    from leaklab._assessment.result import Assessment
-    from leaklab._firmware import Frame
+    from leaklab._target.firmware import Frame
 
 #: The terminal explains this many findings, and lists a few more in a line each.
 _EXPLAINED, _LISTED = 5, 30
@@ -99,9 +99,9 @@ def findings_lines(findings: Sequence[tuple[str, Finding]], listings: Listings) 
     return lines + [""] * (len(findings) > _EXPLAINED)
 
 
-def summary(result: Assessment) -> list[str]:
+def summary(result: AssessmentRecord) -> list[str]:
     """How the verdict was reached, and how far it holds."""
-    origin = result._origin
+    origin = result.origin
     values = f" for each of {result.fixed_values} fixed values" if result.fixed_values > 1 else ""
     noise = f" with noise {origin['noise']:g}" if origin["noise"] else ""
     lines = [f"Not conclusive: {reason}." for reason in result.reasons]
@@ -141,14 +141,14 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
-def verdict_line(result: Assessment) -> str:
+def verdict_line(result: AssessmentRecord) -> str:
     excused = sum(bool(finding.declassified) for finding in result.findings)
     tally = count(len(result.findings) - excused, "finding") + f", {excused:,} declassified" * bool(
         excused
     )
-    return f"{result._origin['target']}: {result.verdict} ({tally})"
+    return f"{result.origin['target']}: {result.verdict} ({tally})"
 
 
-def assessment_lines(result: Assessment) -> list[str]:
+def assessment_lines(result: AssessmentRecord) -> list[str]:
     findings = [("", finding) for finding in result.findings]
-    return [*findings_lines(findings, result._listings()), verdict_line(result), *summary(result)]
+    return [*findings_lines(findings, result.listings()), verdict_line(result), *summary(result)]

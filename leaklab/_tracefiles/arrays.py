@@ -16,7 +16,7 @@ from urllib.parse import quote, unquote
 import numpy as np
 from numpy.lib import format as npy
 
-from leaklab._files import MIB
+from leaklab._support.files import MIB
 from leaklab._tracefiles.rows import Rows, fields_of, records
 from leaklab._tracefiles.tracefile import COMMON_NAMES, TraceFile, commonly_named, reading
 from leaklab.errors import LeaklabError
@@ -110,6 +110,13 @@ def read_npz(path: Path, stack: ExitStack) -> TraceFile:
             if name.lower() in _SAMPLE_NAMES:
                 raise
             notes.append(f"The field {name!r} is left out: {error}.")
+    return of_named(path, arrays, notes)
+
+
+def of_named(
+    path: Path, arrays: dict[str, tuple[Rows, tuple[int, ...]]], notes: list[str]
+) -> TraceFile:
+    """The samples are those named so, and every other array is a field."""
     named = [name for name in arrays if name.lower() in _SAMPLE_NAMES or len(arrays) == 1]
     if not named:
         raise LeaklabError(

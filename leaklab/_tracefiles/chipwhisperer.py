@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
-from leaklab._files import MIB, read_bytes
+from leaklab._support.files import MIB, read_bytes
 from leaklab._tracefiles.arrays import PickledError, as_samples, open_array
 from leaklab._tracefiles.rows import Rows
 from leaklab._tracefiles.tracefile import TraceFile, concatenated

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab._plugins import Function
-from leaklab._population import Values
+from leaklab._inputs.population import Values
+from leaklab._support.plugins import Function
 from leaklab._tracefiles.rows import runs
 from leaklab._tracefiles.tracefile import TraceFile, reading
 from leaklab.errors import LeaklabError
@@ -26,12 +26,12 @@ def labels_of(function: Function, buffers: Values, count: int, limit: int) -> ND
     return labels.astype(np.uint8)
 
 
-def labelled(file: TraceFile, count: int, function: Function) -> Groups:
-    groups = np.empty(count, bool)
+def labelled(file: TraceFile, count: int, function: Function, limit: int) -> NDArray[np.uint8]:
+    groups = np.empty(count, np.uint8)
     for run in runs(range(count), sum(file.sizes.values())):
         with reading(file.path):
             buffers = {name: rows.read(run) for name, rows in file.fields.items()}
-        groups[run] = labels_of(function, buffers, run.stop - run.start, 2)
+        groups[run] = labels_of(function, buffers, run.stop - run.start, limit)
     return groups
 
 

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 import h5py
 import numpy as np
 
-from leaklab._firmware import Frame
+from leaklab._target.firmware import Frame
 from leaklab._tracefiles.rows import Rows, fields_of
 from leaklab._tracefiles.tracefile import TraceFile, commonly_named, concatenated
 from leaklab.errors import LeaklabError

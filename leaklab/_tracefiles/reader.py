@@ -8,12 +8,15 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any, TypeAlias, TypeGuard, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
-from leaklab._bench import MOST_TRACES
-from leaklab._files import suggest
+from leaklab._simulation.setup import MOST_TRACES
+from leaklab._support.files import suggest
 from leaklab._tracefiles import arrays
+from leaklab._tracefiles.memory import IN_MEMORY, Arrays, TracesRecord, in_memory, read_arrays
 from leaklab._tracefiles.rows import Rows, as_bytes
 from leaklab._tracefiles.tracefile import TraceFile, reading
 from leaklab.errors import LeaklabError
@@ -42,6 +45,21 @@ _FOR_TARGETS = {
 }
 
 
+#: Traces that are already made.
+Stored: TypeAlias = str | os.PathLike[str] | Arrays
+#: For each further field, where it is in the file, or its values.
+Fields: TypeAlias = Mapping[str, str | NDArray[Any] | bytes]
+
+
+def is_in_memory(source: object) -> bool:
+    return isinstance(source, TracesRecord | np.ndarray | Mapping)
+
+
+def is_stored(source: object) -> TypeGuard[Stored]:
+    """Whether it holds traces, unlike a target, which makes them."""
+    return is_in_memory(source) or is_trace_file(source)
+
+
 def is_trace_file(target: object) -> bool:
     """Whether it is named like one, and so is no manifest or bundled target."""
     return isinstance(target, str | os.PathLike) and Path(target).suffix.lower() in _READERS
@@ -56,17 +74,32 @@ def refuse_emulation(options: Mapping[str, object]) -> None:
 
 @contextmanager
 def open_traces(
-    path: str | os.PathLike[str],
+    source: Stored,
     *,
-    fields: Mapping[str, str] | None = None,
+    fields: Fields | None = None,
     window: str | None = None,
 ) -> Iterator[TraceFile]:
-    """Open a file, whose `blocks` then stream it.
+    """Open a file or arrays, whose `blocks` then stream it.
 
     `fields` adds fields by name, each from another `FIELD`, `FIELD:START..END`, `START..END` of the
-    unnamed data, or `FILE.npy`. `window` is `START..END` in samples, or a function's name.
+    unnamed data, `FILE.npy` or an array. `window` is `START..END` in samples, or a function's name.
     """
-    path = Path(path)
+    if isinstance(source, TracesRecord) and source.path:
+        source = source.path
+    with ExitStack() as stack:
+        is_file = isinstance(source, str | os.PathLike)
+        with reading(Path(str(source)) if is_file else IN_MEMORY):
+            file = _read(Path(str(source)), stack) if is_file else read_arrays(cast(Arrays, source))
+            _check_samples(file)
+            file.fields = _as_bytes(file, file.fields)
+            file.fields |= {n: _field(file, n, text, stack) for n, text in (fields or {}).items()}
+        _assume_plaintext(file, bool(fields))
+        if window:
+            _crop(file, window)
+        yield file
+
+
+def _read(path: Path, stack: ExitStack) -> TraceFile:
     if not is_trace_file(path):
         raise LeaklabError(
             f"cannot tell the format of {path}; it must end in {', '.join(_READERS)}"
@@ -75,16 +108,7 @@ def open_traces(
         raise LeaklabError(f"there is no trace file {path}")
     module, _, name = _READERS[path.suffix.lower()].partition(":")
     read = getattr(importlib.import_module(f"leaklab._tracefiles.{module}"), name)
-    with ExitStack() as stack:
-        with reading(path):
-            file: TraceFile = read(path, stack)
-            _check_samples(file)
-            file.fields = _as_bytes(file, file.fields)
-            file.fields |= {n: _field(file, n, text, stack) for n, text in (fields or {}).items()}
-        _assume_plaintext(file, bool(fields))
-        if window:
-            _crop(file, window)
-        yield file
+    return cast(TraceFile, read(path, stack))
 
 
 def _check_samples(file: TraceFile) -> None:
@@ -127,11 +151,12 @@ def _span(text: str, size: int, what: str) -> range | None:
     return span
 
 
-def _field(file: TraceFile, name: str, text: str, stack: ExitStack) -> Rows:
-    if text.lower().endswith(".npy"):
-        rows = arrays.as_field(*arrays.open_array(Path(text), stack), file.traces)
-        if not (usable := _as_bytes(file, {name: rows})):
-            raise LeaklabError(f"{text} cannot be used. {file.notes[-1]}")
+def _field(file: TraceFile, name: str, text: str | NDArray[Any] | bytes, stack: ExitStack) -> Rows:
+    if not isinstance(text, str) or text.lower().endswith(".npy"):
+        array = arrays.open_array(Path(text), stack) if isinstance(text, str) else in_memory(text)
+        if not (usable := _as_bytes(file, {name: arrays.as_field(*array, file.traces)})):
+            given = text if isinstance(text, str) else "an array"
+            raise LeaklabError(f"{given} cannot be used. {file.notes[-1]}")
         return usable[name]
     source, _, part = text.rpartition(":") if ".." in text else (text, "", "..")
     rows = file.require(source.strip() or "data")

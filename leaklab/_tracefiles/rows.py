@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab._files import MIB
+from leaklab._support.files import MIB
 
 Array = NDArray[Any]
 BLOCK_BYTES = 16 * MIB

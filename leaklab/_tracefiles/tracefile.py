@@ -8,15 +8,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from xxhash import xxh3_64_intdigest
 
-from leaklab._files import suggest
-from leaklab._firmware import Frame
-from leaklab._population import Values
+from leaklab._inputs.population import Values
+from leaklab._simulation.source import Block
+from leaklab._support.files import suggest
+from leaklab._target.firmware import Frame
 from leaklab._tracefiles.rows import Rows, joined, runs
 from leaklab.errors import LeaklabError
 
@@ -33,12 +34,6 @@ COMMON_NAMES = {
 }
 #: What h5py, NumPy, zipfile and trsfile raise on a damaged file.
 _DAMAGE = (OSError, ValueError, LookupError, TypeError, EOFError, RuntimeError, ArithmeticError)
-
-
-class Block(NamedTuple):
-    samples: NDArray[Any]
-    """(traces, samples), in time order."""
-    buffers: Values
 
 
 @dataclass

@@ -14,10 +14,10 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab._bench import Recorded
-from leaklab._files import MIB, replacing
-from leaklab._firmware import Firmware
-from leaklab._population import Values
+from leaklab._inputs.population import Values
+from leaklab._simulation.bench import TraceBatch
+from leaklab._support.files import MIB, replacing
+from leaklab._target.firmware import Frame
 from leaklab._tracefiles.rows import Rows, records
 from leaklab._tracefiles.tracefile import TraceFile
 from leaklab.errors import LeaklabError
@@ -57,7 +57,7 @@ class Spool:
         self.addresses = np.empty(0, np.uint32)
         self.aligned, self._first_path = True, 0
 
-    def add(self, recorded: Recorded, inputs: Values, outputs: Values) -> None:
+    def add(self, recorded: TraceBatch, inputs: Values, outputs: Values) -> None:
         buffers = inputs | outputs
         if not self.lengths:
             self.addresses, self._first_path = recorded.addresses, recorded.paths[0]
@@ -105,11 +105,10 @@ class Spool:
         outputs = {name: buffers.pop(name) for name in fields if name in self._outputs}
         return samples.read(every), buffers, outputs
 
-    def write(self, path: Path, origin: dict[str, Any], firmware: Firmware) -> None:
+    def write(self, path: Path, origin: dict[str, Any], sources: dict[int, Frame]) -> None:
         source = TraceFile(path, "leaklab", *self._contents(), self._outputs, provenance=origin)
         source.addresses, source.aligned = self.addresses, self.aligned
-        located = firmware.locate(np.unique(self.addresses).tolist())
-        source.sources = {address: frames[0] for address, frames in located.items()}
+        source.sources = sources
         write_traces(path, source)
 
 

@@ -87,15 +87,15 @@ def binomial(flips: Bytes, eta: int) -> Coefficients:
 
 def ntt_of_noise(noise: Coefficients) -> Coefficients:
     """Transform coefficients in [-3, 3], whose sums are exact in single precision."""
-    return _transform(noise, _forward_matrix())
+    return transform(noise, forward_matrix())
 
 
 def keypair(seeds: Bytes, parameters: Parameters) -> Bytes:
     """Return s || ek for each row rho || sigma."""
     k, rho = parameters.k, seeds[:, :SEED_BYTES]
-    noise = ntt_of_noise(_noise(seeds[:, SEED_BYTES:], range(2 * k), parameters.eta1))
+    noise = ntt_of_noise(sample_noise(seeds[:, SEED_BYTES:], range(2 * k), parameters.eta1))
     s, e = noise[:, :k], noise[:, k:]
-    t = (_matrix_product(_matrix(rho, k), s) + e) % Q
+    t = (matrix_product(sample_matrix(rho, k), s) + e) % Q
     return np.hstack([pack(s, 12), pack(t, 12), rho])
 
 
@@ -105,10 +105,10 @@ def encrypt(
     """Return the compressed u and v. A single row of `ek` serves all traces."""
     k = parameters.k
     t = unpack12(ek[:, :-SEED_BYTES]).reshape(len(ek), 1, k, N)
-    rows = np.concatenate([_matrix(ek[:, -SEED_BYTES:], k).swapaxes(1, 2), t], axis=1)
-    y = ntt_of_noise(_noise(coins, range(k), parameters.eta1))
-    sums = _transform(_matrix_product(rows, y), _inverse_matrix())
-    sums += _noise(coins, range(k, 2 * k + 1), parameters.eta2)
+    rows = np.concatenate([sample_matrix(ek[:, -SEED_BYTES:], k).swapaxes(1, 2), t], axis=1)
+    y = ntt_of_noise(sample_noise(coins, range(k), parameters.eta1))
+    sums = transform(matrix_product(rows, y), inverse_matrix())
+    sums += sample_noise(coins, range(k, 2 * k + 1), parameters.eta2)
     sums[:, k] += np.unpackbits(m, axis=1, bitorder="little").astype(np.int32) * ((Q + 1) // 2)
     return compress(sums[:, :k], parameters.du), compress(sums[:, k], parameters.dv)
 
@@ -118,14 +118,14 @@ def _digests(function: Callable[[bytes], bytes], rows: Bytes) -> Bytes:
     return np.frombuffer(joined, np.uint8).reshape(len(rows), -1)
 
 
-def _noise(seeds: Bytes, nonces: range, eta: int) -> Coefficients:
+def sample_noise(seeds: Bytes, nonces: range, eta: int) -> Coefficients:
     def flips(seed: bytes) -> bytes:
         return b"".join(hashlib.shake_256(seed + bytes([n])).digest(64 * eta) for n in nonces)
 
     return binomial(_digests(flips, seeds), eta)
 
 
-def _matrix(rho: Bytes, k: int) -> Coefficients:
+def sample_matrix(rho: Bytes, k: int) -> Coefficients:
     def streams(seed: bytes) -> bytes:
         seeds = (seed + bytes([column, row]) for row in range(k) for column in range(k))
         return b"".join(hashlib.shake_128(entry).digest(_MATRIX_ENTRY_BYTES) for entry in seeds)
@@ -137,7 +137,7 @@ def _matrix(rho: Bytes, k: int) -> Coefficients:
     return entries
 
 
-def _matrix_product(matrix: Coefficients, vector: Coefficients) -> Coefficients:
+def matrix_product(matrix: Coefficients, vector: Coefficients) -> Coefficients:
     """Multiply in the NTT domain, where each pair of coefficients is a linear polynomial."""
     a0, a1 = matrix[..., 0::2], matrix[..., 1::2]
     b0, b1 = vector[:, None, :, 0::2], vector[:, None, :, 1::2]
@@ -153,7 +153,7 @@ def compress(values: Coefficients, bits: int) -> Coefficients:
     return rounded
 
 
-def _transform(values: Coefficients, matrix: NDArray[np.floating]) -> Coefficients:
+def transform(values: Coefficients, matrix: NDArray[np.floating]) -> Coefficients:
     """Apply `matrix` to the even and to the odd coefficients, as one floating-point product."""
     halves = values.reshape(-1, N // 2, 2).swapaxes(1, 2).astype(matrix.dtype, order="C")
     sums = (halves.reshape(-1, N // 2) @ matrix).astype(np.int32)
@@ -163,12 +163,12 @@ def _transform(values: Coefficients, matrix: NDArray[np.floating]) -> Coefficien
 
 
 @cache
-def _forward_matrix() -> NDArray[np.floating]:
+def forward_matrix() -> NDArray[np.floating]:
     return np.array([[pow(int(r), j, Q) for r in _ROOTS] for j in range(N // 2)], np.float32)
 
 
 @cache
-def _inverse_matrix() -> NDArray[np.floating]:
+def inverse_matrix() -> NDArray[np.floating]:
     scale = pow(N // 2, -1, Q)
     rows = [[pow(int(r), -j, Q) * scale % Q for j in range(N // 2)] for r in _ROOTS]
     return np.array(rows, np.float64)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from leaklab._attacks.request import Intermediate, Scheme
-from leaklab._population import Values
-from leaklab._sharing import Bytes
+from leaklab._attacks.request import Intermediate
+from leaklab._inputs.population import Values
+from leaklab._inputs.sharing import Bytes
 from leaklab.errors import LeaklabError
 from leaklab.schemes import aes_answers
+from leaklab.schemes._registry import Scheme
 
 _BLOCK = 16
 _SBOX = np.array([aes_answers.substitute(byte) for byte in range(256)], np.uint8)
@@ -41,4 +42,5 @@ def _confirm(key: bytes, buffers: Values) -> bool | None:
 SCHEME = Scheme(
     lambda sizes: sizes.get("plaintext") == _BLOCK == sizes.get("key", _BLOCK),
     intermediate=Intermediate(first_round, "key", _BLOCK, _confirm, "first-round"),
+    database_labels=ascad,
 )

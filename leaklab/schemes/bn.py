@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from leaklab._population import Values
-from leaklab._sharing import Bytes
+from leaklab._inputs.population import Values
+from leaklab._inputs.sharing import Bytes
 from leaklab.inputs import Draw
 from leaklab.schemes._bn import CURVES, Curve, Fp12, Point
 

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import gmpy2
 import numpy as np
 
-from leaklab._bucketing import game
-from leaklab._compiler import cache_directory
-from leaklab._files import write_text
-from leaklab._population import Values
-from leaklab._target import Target, build
+from leaklab._inputs.population import Values
+from leaklab._support.files import write_text
+from leaklab._target.compiler import cache_directory
+from leaklab._target.target import Target, build
+from leaklab._timing.bucketing import game
 from leaklab.errors import LeaklabError
 from leaklab.inputs import Draw
 
@@ -94,9 +94,9 @@ def target(variant: str, bits: int, primes: str = "safe") -> Target:
     chosen = group(bits, primes)
     p = chosen.p.to_bytes(-(-bits // 8), "little")
     built = build(f"elgamal/{variant}:decrypt")
-    sized = built._sized_for({"p": p, "x": bytes(-(-chosen.exponent_bits // 8))})
-    buffers = sized._manifest.buffers
-    return sized._altered(buffers=buffers | {"p": buffers["p"].model_copy(update={"fixed": p})})
+    sized = built.sized_for({"p": p, "x": bytes(-(-chosen.exponent_bits // 8))})
+    buffers = sized.manifest.buffers
+    return sized.altered(buffers=buffers | {"p": buffers["p"].model_copy(update={"fixed": p})})
 
 
 def ciphertexts(draw: Draw) -> Values:

@@ -16,12 +16,15 @@ import gmpy2
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab._attacks.devices import FIRST_ATTACKED
-from leaklab._attacks.request import Offer, Request, Scheme
-from leaklab._attacks.result import Attack
-from leaklab._bench import Setup, open_bench
-from leaklab._population import Mode
+from leaklab._attacks.record import AttackRecord
+from leaklab._attacks.request import Offer, Request, usual
+from leaklab._inputs.population import Mode
+from leaklab._simulation.bench import open_bench, population_of
+from leaklab._simulation.device import FIRST_ATTACKED
+from leaklab._simulation.setup import Setup
 from leaklab.errors import LeaklabError
+from leaklab.schemes._registry import Scheme
+from leaklab.schemes.elgamal_costs import timings_for_buckets
 
 Reals: TypeAlias = NDArray[np.float64]
 #: An array of long integers.
@@ -77,7 +80,7 @@ class _Arithmetic:
         return result, count
 
 
-def recover_exponent(request: Request) -> Attack:
+def recover_exponent(request: Request) -> AttackRecord:
     setup, traces = request.setup, request.settings.get("traces") or _TRACES
     if not _PROFILING <= traces <= _MOST_TRACES:
         raise LeaklabError(
@@ -85,7 +88,7 @@ def recover_exponent(request: Request) -> Attack:
         )
     if setup.model.noise or setup.window or setup.inputs.keys() & {"c1", "c2"}:
         raise LeaklabError("the attack 'timing' sees whole, exact times of random ciphertexts")
-    sizes = {name: buffer.size for name, buffer in setup.target._manifest.buffers.items()}
+    sizes = {name: buffer.size for name, buffer in setup.target.manifest.buffers.items()}
     public = {name: value for name, value in setup.inputs.items() if name != "x"}
     own = _timed(replace(setup, inputs=public).quiet(), range(_PROFILING), choice=3)
     victim = _timed(setup, range(FIRST_ATTACKED, FIRST_ATTACKED + traces), choice=0)
@@ -122,11 +125,11 @@ def recover_exponent(request: Request) -> Attack:
         "notes": ["Times are estimated cycles, not silicon's."],
     }
     details = {"traces": traces, "profiling": _PROFILING, "keys": 1}
-    return Attack(request.name, key, metrics, summary, details, curve, origin)
+    return AttackRecord(request.name, key, metrics, summary, details, curve, origin)
 
 
 def _timed(setup: Setup, numbers: range, choice: int) -> _Timed:
-    population, mode = setup.population(), Mode(False, True, choice)
+    population, mode = population_of(setup), Mode(False, True, choice)
     cycles, bases = [], list[int]()
     with open_bench(setup, outputs=True) as bench:
         outputs, costs = bench.emulator.execute(
@@ -188,5 +191,6 @@ def _search(
 
 SCHEME = Scheme(
     lambda sizes: sizes.keys() >= {"p", "x", "c1", "c2", "m"},
-    lambda sizes: {"timing": Offer(recover_exponent, frozenset({"traces"}))},
+    lambda sizes: {"timing": Offer(recover_exponent, usual("traces"))},
+    bucket_timings=timings_for_buckets,
 )

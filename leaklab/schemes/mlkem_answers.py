@@ -49,7 +49,7 @@ def gadget(buffers: Buffers, defines: Defines) -> dict[str, bytes | int]:
     if "factor" in buffers:
         out = poly("p") + _inner_product(poly("factor"), poly("p"))
     elif "seed" in buffers:
-        out = _kpke._noise(_row(buffers["seed"]), range(1), _parameters(defines).eta2)
+        out = _kpke.sample_noise(_row(buffers["seed"]), range(1), _parameters(defines).eta2)
     else:
         out = _decompress(buffers["m"], 1)
     return {"out": (out % Q).astype("<u2").tobytes()}
@@ -93,9 +93,9 @@ def _decompress(packed: bytes, bits: int) -> Coefficients:
 
 def _inner_product(transformed: Coefficients, vector: Coefficients) -> Coefficients:
     """Only the first factor is in the NTT domain."""
-    forward = _kpke._transform(vector, _kpke._forward_matrix().astype(np.float64))
-    product = _kpke._matrix_product(transformed[:, np.newaxis], forward)
-    return _kpke._transform(product, _kpke._inverse_matrix())
+    forward = _kpke.transform(vector, _kpke.forward_matrix().astype(np.float64))
+    product = _kpke.matrix_product(transformed[:, np.newaxis], forward)
+    return _kpke.transform(product, _kpke.inverse_matrix())
 
 
 def _decrypt(dk: bytes, c: bytes, parameters: Parameters) -> bytes:

@@ -6,8 +6,8 @@ import functools
 
 import numpy as np
 
-from leaklab._population import Values
-from leaklab._sharing import Bytes
+from leaklab._inputs.population import Values
+from leaklab._inputs.sharing import Bytes
 from leaklab.inputs import Draw
 from leaklab.schemes.aes_answers import multiply
 from leaklab.schemes.aes_attacks import first_round

@@ -12,7 +12,7 @@ rule attack:
         "logs/{case}/{variant}/{model}/noise-{noise}.log",
     params:
         **step(
-            "attacks:attack",
+            "attacks.steps:attack",
             name=lambda wildcards: CASES[wildcards.case]["attack"],
             target=lambda wildcards: CASES[wildcards.case]["target"].replace("{}", wildcards.variant),
             options=lambda wildcards: CASES[wildcards.case].get("options", {}),
@@ -44,7 +44,7 @@ rule report:
     log:
         "logs/report.log",
     params:
-        **step("attacks_report:report", notes=config["notes"]),
+        **step("attacks.report:report", notes=config["notes"]),
     conda:
         PROGRAMS
     shell:

@@ -15,7 +15,7 @@ rule null:
         "logs/nulls/{case}.log",
     params:
         **step(
-            "calibration:null",
+            "calibration.steps:null",
             target=lambda wildcards: NULL_TARGETS[wildcards.case],
             seed=config["seed"],
             **{
@@ -37,7 +37,7 @@ rule detect:
         "logs/detection.log",
     params:
         **step(
-            "calibration:detect",
+            "calibration.steps:detect",
             target=lambda wildcards: f"{GADGETS}:planted",
             seed=config["seed"],
             **config["detection"],
@@ -57,7 +57,7 @@ rule report:
     log:
         "logs/report.log",
     params:
-        **step("calibration_report:report"),
+        **step("calibration.report:report"),
     conda:
         PROGRAMS
     shell:

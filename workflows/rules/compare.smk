@@ -1,6 +1,6 @@
 """Cost, leakage and attacks of several builds of one operation."""
 
-from leaklab._studies.compare import builds_of
+from leaklab._studies.compare.steps import builds_of
 
 BUILDS = builds_of(config["targets"], config["compilers"])
 VARIANTS = list(BUILDS)
@@ -33,7 +33,7 @@ rule build:
     log:
         "logs/build/{variant}.log",
     params:
-        **step("compare:build", **SIMULATION),
+        **step("compare.steps:build", **SIMULATION),
     conda:
         PROGRAMS
     shell:
@@ -48,7 +48,7 @@ rule shard:
         "logs/shards/{variant}/{model}/{index}.log",
     priority: 1
     params:
-        **step("compare:shard", **ASSESSMENT),
+        **step("compare.steps:shard", **ASSESSMENT),
     conda:
         PROGRAMS
     shell:
@@ -67,7 +67,7 @@ rule assess:
     priority: 1
     threads: max(workflow.cores // 4, 1)
     params:
-        **step("compare:assess", **ASSESSMENT),
+        **step("compare.steps:assess", **ASSESSMENT),
     conda:
         PROGRAMS
     shell:
@@ -81,7 +81,7 @@ rule sweep:
     log:
         "logs/sweep/{variant}/{model}/noise-{noise}.log",
     params:
-        **step("compare:sweep", **SIMULATION, **MODEL, **config["sweep"]),
+        **step("compare.steps:sweep", **SIMULATION, **MODEL, **config["sweep"]),
     conda:
         PROGRAMS
     shell:
@@ -97,7 +97,7 @@ rule attack:
     priority: 2
     params:
         **step(
-            "compare:attack",
+            "compare.steps:attack",
             targets=BUILDS,
             window=lambda wildcards: config["window"],
             engine=config["engine"],
@@ -131,7 +131,7 @@ rule report:
     log:
         "logs/report.log",
     params:
-        **step("compare_report:report", settings=config),
+        **step("compare.report:report", settings=config),
     conda:
         PROGRAMS
     shell:

@@ -1,6 +1,6 @@
-from leaklab._crosscheck.plan import plan
+from leaklab._crosscheck.selection import select
 
-PLAN = plan(config)
+SELECTED = select(config)
 
 
 rule compare_engines:
@@ -11,17 +11,17 @@ rule compare_engines:
         "logs/comparisons/{core}/{compiler}.log",
     params:
         **step(
-            "crosscheck:compare_all",
-            targets=lambda wildcards: PLAN.targets_on(wildcards.core),
-            inputs={name: own["inputs"] for name, own in PLAN.exceptions.items() if "inputs" in own},
+            "crosscheck.steps:compare_all",
+            targets=lambda wildcards: SELECTED.targets_on(wildcards.core),
+            inputs={name: own["inputs"] for name, own in SELECTED.exceptions.items() if "inputs" in own},
             core="{core}",
             compiler="{compiler}",
-            engines=PLAN.engines,
+            engines=SELECTED.engines,
             models=list(config["models"].values()),
             coefficients=config["coefficients"],
             longest_window=config["longest_window"],
             seed=config["seed"],
-            identity=PLAN.identity,
+            identity=SELECTED.identity,
         ),
     conda:
         PROGRAMS
@@ -32,17 +32,17 @@ rule compare_engines:
 rule report:
     """Write the matrix, and fail if any cell of it does."""
     input:
-        results=expand(rules.compare_engines.output, core=config["cores"], compiler=PLAN.compilers),
+        results=expand(rules.compare_engines.output, core=config["cores"], compiler=SELECTED.compilers),
     output:
         **REPORT,
     log:
         "logs/report.log",
     params:
         **step(
-            "crosscheck_report:report",
-            engines=PLAN.engines,
+            "crosscheck.report:report",
+            engines=SELECTED.engines,
             models=list(config["models"]),
-            notes=config["notes"] + PLAN.notes,
+            notes=config["notes"] + SELECTED.notes,
         ),
     conda:
         PROGRAMS

@@ -16,7 +16,7 @@ rule cycles:
         "logs/cycles.log",
     params:
         **step(
-            "kyber:cycles",
+            "kyber.steps:cycles",
             targets={v: f"kyber768/{v}:decaps" for v in ["plain", *SHUFFLES, "masked-shuffled"]},
             **SEED,
         ),
@@ -34,7 +34,7 @@ rule noise:
         "logs/noise/{model}.log",
     params:
         **step(
-            "kyber:noise",
+            "kyber.steps:noise",
             target="kyber768/plain:decrypt",
             ratio=config["noise_ratio"],
             **SEED,
@@ -56,7 +56,7 @@ rule five_functions:
         "logs/thesis/{variant}/{model}.log",
     params:
         **step(
-            "kyber:five_functions",
+            "kyber.steps:five_functions",
             target="kyber768/{variant}:decaps-whole-key",
             traces=TRACES["thesis"],
             every=config["every"],
@@ -79,7 +79,7 @@ rule bias:
         "logs/bias/{variant}/{model}.log",
     params:
         **step(
-            "kyber:decoder_by_key",
+            "kyber.steps:decoder_by_key",
             target="kyber768/{variant}:decrypt",
             traces=TRACES["thesis"],
             keys=config["keys"],
@@ -102,7 +102,7 @@ rule ntt:
         "logs/ntt/{variant}/{model}.log",
     params:
         **step(
-            "kyber:assess",
+            "kyber.steps:assess",
             target="mlkem768/{variant}:decrypt",
             window="poly_invntt",
             traces=TRACES["ntt"],
@@ -123,7 +123,7 @@ rule whole:
         "logs/whole/{variant}/{operation}.log",
     params:
         **step(
-            "kyber:assess",
+            "kyber.steps:assess",
             target="mlkem768/{variant}:{operation}",
             traces=TRACES["whole"],
             **SEED,
@@ -143,7 +143,7 @@ rule second_order:
         "logs/second-order/{variant}.log",
     params:
         **step(
-            "kyber:assess",
+            "kyber.steps:assess",
             target="mlkem768/{variant}:decrypt",
             window="poly_tomsg",
             traces=TRACES["second_order"],
@@ -165,7 +165,7 @@ rule other_model:
         "logs/other-models/{variant}/{model}.log",
     params:
         **step(
-            "kyber:assess",
+            "kyber.steps:assess",
             target="mlkem768/{variant}:decaps",
             traces=TRACES["other_models"],
             model="{model}",
@@ -199,7 +199,7 @@ rule report:
     log:
         "logs/report.log",
     params:
-        **step("kyber_report:report", distance=config["distance"], notes=config["notes"]),
+        **step("kyber.report:report", distance=config["distance"], notes=config["notes"]),
     conda:
         PROGRAMS
     shell:

@@ -1,6 +1,7 @@
 """What the pairing schemes cost, and what they and their parts give away."""
 
-from leaklab._studies.pairing import keyed_target, timed_targets
+from leaklab._studies.pairing.steps import keyed_target
+from leaklab._studies.pairing.steps import timed_targets
 
 SEED = {"seed": config["seed"]}
 NOISES = [f"{noise:g}" for noise in config["noises"]]
@@ -24,7 +25,7 @@ rule cycles:
         "logs/cycles/{table}.log",
     priority: 1
     params:
-        **step("pairing:cycles", targets=timed_targets, **SEED),
+        **step("pairing.steps:cycles", targets=timed_targets, **SEED),
     conda:
         PROGRAMS
     shell:
@@ -39,7 +40,7 @@ rule refresh:
         "logs/refresh/{build}/{model}.log",
     params:
         **step(
-            "pairing:attack",
+            "pairing.steps:attack",
             name="single-trace",
             target="{build}:first-half",
             counts={"keys": config["keys"]},
@@ -61,7 +62,7 @@ rule part:
         "logs/parts/{operation}/{variant}/{model}.log",
     params:
         **step(
-            "pairing:part",
+            "pairing.steps:part",
             target="bn254/{variant}:{operation}",
             traces=TRACES["timing"],
             keys=config["keys"],
@@ -83,7 +84,7 @@ rule cpa:
         "logs/cpa/{build}/{model}.log",
     params:
         **step(
-            "pairing:attack",
+            "pairing.steps:attack",
             name="cpa",
             target=keyed_target,
             counts={"traces": TRACES["cpa"]},
@@ -105,7 +106,7 @@ rule horizontal:
         "logs/horizontal/{build}/{model}/noise-{noise}.log",
     params:
         **step(
-            "pairing:attack",
+            "pairing.steps:attack",
             name="horizontal",
             target=keyed_target,
             counts={"keys": config["keys"]},
@@ -126,7 +127,7 @@ rule forge:
         "logs/forgery/{model}.log",
     params:
         **step(
-            "pairing:attack",
+            "pairing.steps:attack",
             name="tag",
             target="bnmac/resilient:verify",
             counts={"traces": TRACES["tag"]},
@@ -150,7 +151,7 @@ rule assess:
     resources:
         mem_mb=4000,
     params:
-        **step("pairing:assess", target=keyed_target, traces=TRACES["tvla"], **SEED, **MODEL),
+        **step("pairing.steps:assess", target=keyed_target, traces=TRACES["tvla"], **SEED, **MODEL),
     conda:
         PROGRAMS
     shell:
@@ -183,7 +184,7 @@ rule report:
     log:
         "logs/report.log",
     params:
-        **step("pairing_report:report", notes=config["notes"]),
+        **step("pairing.report:report", notes=config["notes"]),
     conda:
         PROGRAMS
     shell:

@@ -16,7 +16,7 @@ rule gather:
     threads: workflow.cores
     params:
         **step(
-            "paper:gather",
+            "paper.steps:gather",
             reuse=lambda wildcards: config["reuse"],
             quick=config["quick"],
             seed=config["seed"],
@@ -36,7 +36,7 @@ rule measure:
         "logs/variants/{scheme}/{variant}.log",
     params:
         **step(
-            "paper:measure",
+            "paper.steps:measure",
             target=lambda w: SCHEMES[w.scheme]["target"].replace("{}", w.variant),
             test=lambda w: SCHEMES[w.scheme].get("test", "power"),
             window=lambda w: SCHEMES[w.scheme].get("window"),
@@ -63,7 +63,7 @@ rule report:
         "logs/report.log",
     params:
         **step(
-            "paper_report:report",
+            "paper.report:report",
             schemes=SCHEMES,
             width=config["column_width"],
             notes=config["notes"],

@@ -23,7 +23,7 @@ rule streams:
         "logs/streams/{scheme}/{model}.log",
     params:
         **step(
-            "rekeying:recover_key",
+            "rekeying.steps:recover_key",
             target=lambda wildcards: STREAMS[wildcards.scheme],
             traces=TRACES["streams"],
             noise=config["noise"],
@@ -43,7 +43,7 @@ rule single_trace:
         "logs/single-trace/{scheme}/{model}/noise-{noise}.log",
     params:
         **step(
-            "rekeying:recover_key",
+            "rekeying.steps:recover_key",
             target=lambda wildcards: LIMITED[wildcards.scheme],
             traces=TRACES["averaged"],
             **PROFILED,
@@ -62,7 +62,7 @@ rule storage:
         "logs/storage/{scheme}/{model}.log",
     params:
         **step(
-            "rekeying:recover_plaintext",
+            "rekeying.steps:recover_plaintext",
             target=lambda wildcards: STORAGE[wildcards.scheme],
             traces=TRACES["storage"],
             profiling=config["profiling"],
@@ -84,7 +84,7 @@ rule multiplication:
         "logs/multiplication/{variant}/{model}.log",
     params:
         **step(
-            "rekeying:multiplication",
+            "rekeying.steps:multiplication",
             target="rekey/{variant}:multiply",
             traces=TRACES,
             noise=config["noise"],
@@ -103,7 +103,7 @@ rule cycles:
     log:
         "logs/cycles.log",
     params:
-        **step("rekeying:cycles", targets=TIMED, **SEED),
+        **step("rekeying.steps:cycles", targets=TIMED, **SEED),
     conda:
         PROGRAMS
     shell:
@@ -129,7 +129,7 @@ rule report:
     log:
         "logs/report.log",
     params:
-        **step("rekeying_report:report", notes=config["notes"]),
+        **step("rekeying.report:report", notes=config["notes"]),
     conda:
         PROGRAMS
     shell:

@@ -12,7 +12,7 @@ rule measure:
         "logs/times/{primes}/{variant}/{bits}.log",
     params:
         **step(
-            "timing:measure",
+            "timing.steps:measure",
             target="elgamal/{variant}:decrypt",
             samples=lambda wildcards: config["samples"] if wildcards.variant == "blinded" else 2,
             seed=config["seed"],
@@ -31,7 +31,7 @@ rule attack:
     priority: 1
     params:
         **step(
-            "timing:attack",
+            "timing.steps:attack",
             target="elgamal/{variant}:decrypt",
             traces=config["attack"]["traces"],
             exponent_bytes=config["attack"]["exponent_bytes"],
@@ -63,7 +63,7 @@ rule report:
         "logs/report.log",
     params:
         **step(
-            "timing_report:report",
+            "timing.report:report",
             references=config["references"],
             figures=config["figures"],
             notes=config["notes"],

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaklab._attacks.profiling import derangement
+from leaklab._attacks.record import AttackRecord
 from leaklab._attacks.request import Request
-from leaklab._attacks.result import Attack
 from leaklab._attacks.scoring import checkpoints
-from leaklab._bench import Setup, open_bench
-from leaklab._population import Values, fixed_class
+from leaklab._inputs.population import Values, fixed_class
+from leaklab._simulation.bench import open_bench, population_of
+from leaklab._simulation.setup import Setup
 from leaklab.errors import LeaklabError
 from leaklab.schemes.bn_attacks.lab import (
     FIRST_UNIFORM_CHOICE,
@@ -29,7 +30,7 @@ _FEWEST_TRACES = 64
 _WEAKEST_SHARE = 0.6
 
 
-def forge_tag(request: Request) -> Attack:
+def forge_tag(request: Request) -> AttackRecord:
     traces, lab = request.settings.get("traces") or 2048, Lab(request, "tags_match")
     if lab.manifest.call != "mac_verify" or traces < _FEWEST_TRACES:
         raise LeaklabError(f"the attack 'tag' needs `verify`, and {_FEWEST_TRACES} traces or more")
@@ -70,7 +71,7 @@ def forge_tag(request: Request) -> Attack:
     )
     best = guesses[accepted.index(True) if any(accepted) else -1]
     details = {"best_guess": best.hex(), "traces": traces, "profiling": _PROFILING}
-    return Attack(request.name, None, metrics, summary, details, curve, lab.victim.to_json())
+    return AttackRecord(request.name, None, metrics, summary, details, curve, lab.victim.to_json())
 
 
 def _samples(calls: list[Call]) -> NDArray[np.float64]:
@@ -84,7 +85,7 @@ def _given(calls: list[Call]) -> NDArray[np.uint64]:
 def _executed(setup: Setup, calls: list[dict[str, bytes]]) -> tuple[Values, list[int]]:
     """The buffers after each call, and what it returned."""
     values = {n: np.array([np.frombuffer(c[n], np.uint8) for c in calls]) for n in calls[0]}
-    population, numbers = setup.population(), np.arange(len(calls), dtype=np.uint32)
+    population, numbers = population_of(setup), np.arange(len(calls), dtype=np.uint32)
     with open_bench(setup, outputs=True) as bench:
         outputs, costs = bench.emulator.execute(population.pack(numbers, values))
     return population.unpack(outputs), costs[:, 0].tolist()
@@ -92,7 +93,7 @@ def _executed(setup: Setup, calls: list[dict[str, bytes]]) -> tuple[Values, list
 
 def _right_tags(lab: Lab, calls: list[Call]) -> list[bytes]:
     """For one's own keys, and for scoring."""
-    tagging = replace(lab.victim, target=lab.victim.target._altered(call="mac_tag"))
+    tagging = replace(lab.victim, target=lab.victim.target.altered(call="mac_tag"))
     return [tag.tobytes() for tag in _executed(tagging, [c.before for c in calls])[0]["tag"]]
 
 

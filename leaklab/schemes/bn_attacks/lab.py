@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab._attacks.devices import FIRST_ATTACKED
 from leaklab._attacks.request import Request
-from leaklab._bench import BATCH, Setup, open_bench
-from leaklab._population import FRESH, Mode
+from leaklab._inputs.population import FRESH, Mode
+from leaklab._simulation.bench import BATCH, open_bench, population_of
+from leaklab._simulation.device import FIRST_ATTACKED
+from leaklab._simulation.setup import Setup
 from leaklab.errors import LeaklabError
 from leaklab.schemes._bn import CURVES
 
@@ -36,13 +37,13 @@ class Lab:
         if (request.settings.get("traces") or 0) > MOST_TRACES:
             raise LeaklabError(f"the attack {request.name!r} takes up to {MOST_TRACES:,} traces")
         self.victim = replace(request.setup, window=window)
-        self.manifest = self.victim.target._manifest
+        self.manifest = self.victim.target.manifest
         self.curve = CURVES[int(self.manifest.defines.get("CURVE_BITS", 254))]
 
     def randomise(self, name: str) -> None:
         """Give this buffer a fresh value in every call."""
         fresh = self.manifest.buffers[name].model_copy(update={"role": "random", "masking": False})
-        target = self.victim.target._altered(buffers=self.manifest.buffers | {name: fresh})
+        target = self.victim.target.altered(buffers=self.manifest.buffers | {name: fresh})
         self.victim = replace(self.victim, target=target)
 
     def profiled(self, count: int, mode: Mode = FRESH, batch: int = BATCH) -> Iterator[Call]:
@@ -56,7 +57,7 @@ class Lab:
 
 
 def _calls(setup: Setup, numbers: range, mode: Mode, batch: int = BATCH) -> Iterator[Call]:
-    population = setup.population()
+    population = population_of(setup)
     with open_bench(setup, outputs=True) as bench:
         for start in range(0, len(numbers), batch):
             chunk = np.array(numbers[start : start + batch], np.uint32)

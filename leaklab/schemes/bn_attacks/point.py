@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from leaklab._attacks.profiling import derangement
+from leaklab._attacks.record import AttackRecord
 from leaklab._attacks.request import Request
-from leaklab._attacks.result import Attack
 from leaklab._attacks.scoring import traces_in_words
 from leaklab.errors import LeaklabError
 from leaklab.schemes._bn import Curve, Point
@@ -34,7 +34,7 @@ class _Progress(NamedTuple):
     control_bits_read: int
 
 
-def recover_point(request: Request) -> Attack:
+def recover_point(request: Request) -> AttackRecord:
     lab, is_horizontal = Lab(request, "line_at_point"), request.name == "horizontal"
     if lab.manifest.call == "mac_verify":
         raise LeaklabError("verification gives out no tag to confirm a key by; attack tagging")
@@ -67,7 +67,7 @@ def recover_point(request: Request) -> Attack:
     )
     details = {"keys": keys, "traces": traces, "profiling": _PROFILING}
     origin = lab.victim.to_json()
-    return Attack(request.name, runs[0].keys[-1], metrics, summary, details, curve, origin)
+    return AttackRecord(request.name, runs[0].keys[-1], metrics, summary, details, curve, origin)
 
 
 def _profile(lab: Lab) -> list[list[Leak]]:

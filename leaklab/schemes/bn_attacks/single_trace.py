@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from leaklab._attacks.record import AttackRecord
 from leaklab._attacks.request import Request
-from leaklab._attacks.result import Attack
-from leaklab._population import FRESH
+from leaklab._inputs.population import FRESH
 from leaklab.errors import LeaklabError
 from leaklab.schemes._bn import Curve
 from leaklab.schemes.bn_attacks.lab import Call, Lab
@@ -38,8 +38,8 @@ _DIGIT_POINTS = 384
 Decoder = Callable[[list[Mark], Reals], list[int]]
 
 
-def read_secret(request: Request) -> Attack:
-    manifest = request.setup.target._manifest
+def read_secret(request: Request) -> AttackRecord:
+    manifest = request.setup.target.manifest
     aim = str(manifest.args[-1] if manifest.call == "bn_sample" else manifest.call)
     if aim not in _WINDOWS:
         raise LeaklabError(
@@ -47,7 +47,7 @@ def read_secret(request: Request) -> Attack:
             "decapsulation that refreshes its shares"
         )
     lab, keys = Lab(request, _WINDOWS[aim]), request.settings.get("keys") or 4
-    firmware, curve = lab.victim.target._firmware, lab.curve
+    firmware, curve = lab.victim.target.firmware, lab.curve
     names = {s.code_address: n for n in (_WINDOWS[aim], *_MARKS) for s in firmware.named(n)}
     profiled = list(lab.profiled(_PROFILING, batch=1))
     reader, charted = PathReader(profiled, names), [marks_in(call, names) for call in profiled]
@@ -79,7 +79,9 @@ def read_secret(request: Request) -> Attack:
     )
     details = {"keys": keys, "traces": 1, "profiling": _PROFILING, "is_readable": any(guesses)}
     guess = {"best_guess": curve.pack(guesses[0]).hex()}
-    return Attack(request.name, None, metrics, summary, details | guess, rows, lab.victim.to_json())
+    return AttackRecord(
+        request.name, None, metrics, summary, details | guess, rows, lab.victim.to_json()
+    )
 
 
 def _exponent_decoder(lab: Lab, profiled: Sequence[Call], charted: list[list[Mark]]) -> Decoder:

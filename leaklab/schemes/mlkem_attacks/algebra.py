@@ -32,11 +32,11 @@ def centred(values: Coefficients) -> Coefficients:
 
 
 def ntt(values: Coefficients) -> Coefficients:
-    return _kpke._transform(values % Q, _kpke._forward_matrix().astype(np.float64))
+    return _kpke.transform(values % Q, _kpke.forward_matrix().astype(np.float64))
 
 
 def inverse_ntt(values: Coefficients) -> Coefficients:
-    return _kpke._transform(values % Q, _kpke._inverse_matrix())
+    return _kpke.transform(values % Q, _kpke.inverse_matrix())
 
 
 def split_ciphertext(c: Bytes, parameters: Parameters) -> tuple[Coefficients, Coefficients]:
@@ -68,7 +68,7 @@ def public_key(dk: Bytes, parameters: Parameters) -> Bytes:
 def product_with_secret(dk: Bytes, c: Bytes, parameters: Parameters) -> Coefficients:
     """The input of decryption's inverse NTT."""
     u = ntt(decompress(split_ciphertext(c, parameters)[0], parameters.du))
-    return _kpke._matrix_product(secret_of(dk, parameters)[:, None], u)[:, 0]
+    return _kpke.matrix_product(secret_of(dk, parameters)[:, None], u)[:, 0]
 
 
 def decrypt(dk: Bytes, c: Bytes, parameters: Parameters) -> Bytes:

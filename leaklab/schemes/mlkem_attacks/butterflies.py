@@ -8,13 +8,13 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab._attacks.devices import Inputs, Samples
 from leaklab._attacks.points import gather
 from leaklab._attacks.profiling import CONTROL, Classifier, Profile, derangement, find_points, fit
 from leaklab._attacks.shuffling import assignment
 from leaklab._attacks.templates import Arrays
 from leaklab._attacks.variables import Labels, Reals, Variable
-from leaklab._population import Values
+from leaklab._inputs.population import Values
+from leaklab._simulation.device import Inputs, Samples
 from leaklab.errors import LeaklabError
 from leaklab.schemes._kpke import Bytes, Coefficients, N, Q
 from leaklab.schemes.mlkem_attacks.algebra import centred

@@ -8,7 +8,8 @@ import numpy as np
 
 from leaklab._attacks.request import Request
 from leaklab._attacks.shuffling import Doubles
-from leaklab._execution import execute
+from leaklab._simulation.execution import run_once
+from leaklab._simulation.setup import Setup
 from leaklab.schemes import _kpke
 from leaklab.schemes._kpke import POLY_BYTES, SEED_BYTES, Bytes, Coefficients, N, Parameters
 from leaklab.schemes.mlkem import _ciphertext
@@ -48,17 +49,17 @@ class Relation:
     @staticmethod
     def of_public_key(ek: Bytes, parameters: Parameters) -> Relation:
         t = _kpke.unpack12(ek[:, :-SEED_BYTES]).reshape(-1, N)
-        matrix = _kpke._matrix(ek[:, -SEED_BYTES:], parameters.k)[0]
+        matrix = _kpke.sample_matrix(ek[:, -SEED_BYTES:], parameters.k)[0]
         return Relation(matrix, algebra.inverse_ntt(t), parameters.eta1)
 
     @staticmethod
     def of_ciphertext(ek: Bytes, c: Bytes, parameters: Parameters) -> Relation:
         u = algebra.decompress(algebra.split_ciphertext(c, parameters)[0][0], parameters.du)
-        matrix = _kpke._matrix(ek[:, -SEED_BYTES:], parameters.k)[0].swapaxes(0, 1)
+        matrix = _kpke.sample_matrix(ek[:, -SEED_BYTES:], parameters.k)[0].swapaxes(0, 1)
         return Relation(matrix, u, parameters.eta2 + _MOST_ROUNDING)
 
     def residue(self, x: Coefficients) -> Coefficients:
-        product = _kpke._matrix_product(self.matrix[None], algebra.ntt(x)[None])[0]
+        product = _kpke.matrix_product(self.matrix[None], algebra.ntt(x)[None])[0]
         return algebra.centred(self.image - algebra.inverse_ntt(product))
 
     def holds(self, x: Coefficients) -> bool:
@@ -110,11 +111,11 @@ def prove(request: Request, key: bytes, dk: Bytes, m: Bytes, parameters: Paramet
 
     z is not recovered and is left zero, so the two agree only if both accept the ciphertext.
     """
-    target = request.setup.target._with_operation("decaps")
+    target = request.setup.target.with_operation("decaps")
     c = _ciphertext(algebra.public_key(dk, parameters), m, parameters).tobytes()
     public = dk[0, parameters.k * POLY_BYTES : -SEED_BYTES].tobytes()
     real, forged = (
-        execute(target, inputs={"dk": each, "c": c}).buffers["k"]
+        run_once(Setup.of(target, {"inputs": {"dk": each, "c": c}})).buffers["k"]
         for each in (dk.tobytes(), key + public + bytes(SEED_BYTES))
     )
     return real == forged and any(real)

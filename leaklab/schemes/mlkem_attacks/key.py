@@ -13,11 +13,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy.special import entr, expit, logit, softmax
 
-from leaklab._attacks.devices import Samples
+from leaklab._attacks.record import AttackRecord
 from leaklab._attacks.request import Request
-from leaklab._attacks.result import Attack
 from leaklab._attacks.shuffling import Doubles
-from leaklab._population import Numbers, Values
+from leaklab._inputs.population import Numbers, Values
+from leaklab._simulation.device import Samples
 from leaklab.schemes._kpke import SEED_BYTES, Bytes, Coefficients, N, Parameters
 from leaklab.schemes.mlkem_attacks import algebra, finishing
 from leaklab.schemes.mlkem_attacks.finishing import Relation
@@ -42,7 +42,7 @@ class Question(NamedTuple):
     """(N, values): the message bit that each value of a coefficient would give."""
 
 
-def recover_key(request: Request) -> Attack:
+def recover_key(request: Request) -> AttackRecord:
     settings = request.settings
     with open_lab(request.setup, FUNCTIONS[point_of(request)]) as lab:
         keys, parameters = lab.key_pairs(settings.get("keys") or 1), lab.parameters

@@ -9,11 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from leaklab._attacks.devices import FIRST_ATTACKED, Device, Samples, open_device, with_probes
-from leaklab._bench import Setup, open_bench
-from leaklab._population import FRESH, Numbers, Values, fixed_class
+from leaklab._inputs.population import FRESH, Numbers, Values, fixed_class
+from leaklab._simulation.bench import open_bench
+from leaklab._simulation.device import FIRST_ATTACKED, Device, Samples, open_device, with_probes
+from leaklab._simulation.event_records import events_of
+from leaklab._simulation.setup import Setup
 from leaklab.errors import LeaklabError
-from leaklab.events import _assemble
 from leaklab.schemes import _kpke
 from leaklab.schemes._kpke import PARAMETER_SETS, POLY_BYTES, SEED_BYTES, Bytes, N, Parameters
 from leaklab.schemes.mlkem_attacks import algebra
@@ -36,7 +37,7 @@ def parameters_of(sizes: Mapping[str, int]) -> Parameters | None:
 class Lab:
     def __init__(self, own: Device, victim: Device) -> None:
         self.own, self.victim = own, victim
-        self.manifest = victim.setup.target._manifest
+        self.manifest = victim.setup.target.manifest
         self.sizes = {name: buffer.size for name, buffer in self.manifest.buffers.items()}
         parameters = parameters_of(self.sizes)
         assert parameters
@@ -132,8 +133,8 @@ class Lab:
         first = np.zeros(1, np.uint32)
         with open_bench(setup) as bench:
             _, traces = bench.emulator.events(self.own.population.batch(first, FRESH))
-        addresses = _assemble(first, traces).accesses["address"].astype(np.int64)
-        offsets = addresses - setup.target._layout.buffers["order"]
+        addresses = events_of(first, traces).accesses["address"].astype(np.int64)
+        offsets = addresses - setup.target.layout.buffers["order"]
         inside = offsets[(offsets >= 0) & (offsets < self.sizes["order"])]
         if not len(inside):
             raise LeaklabError(f"{window} draws nothing from the buffer `order` in this operation")
@@ -156,10 +157,10 @@ def permutations(draws: Bytes, count: int, *, biased: bool = False) -> Bytes:
 @contextmanager
 def open_lab(setup: Setup, window: str) -> Iterator[Lab]:
     """`window` applies unless the user chose one."""
-    if setup.window == setup.target._manifest.window:
+    if setup.window == setup.target.manifest.window:
         setup = replace(setup, window=window)
     own = replace(setup, inputs={})
-    if "masks" in setup.target._manifest.buffers:
+    if "masks" in setup.target.manifest.buffers:
         own = with_probes(own, {_SHARES: 2 * SEED_BYTES})
     with open_device(own) as profiled, open_device(setup) as attacked:
         yield Lab(profiled, attacked)

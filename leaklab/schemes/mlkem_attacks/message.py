@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from leaklab._attacks import scoring
+from leaklab._attacks.record import AttackRecord
 from leaklab._attacks.request import Request
-from leaklab._attacks.result import Attack
 from leaklab._attacks.variables import Reals
-from leaklab._population import Numbers, Values
+from leaklab._inputs.population import Numbers, Values
 from leaklab.errors import LeaklabError
 from leaklab.schemes._kpke import SEED_BYTES, Bytes, N
 from leaklab.schemes.mlkem import _ciphertext
@@ -37,7 +37,7 @@ class _Scored:
     information: float
 
 
-def recover_messages(request: Request) -> Attack:
+def recover_messages(request: Request) -> AttackRecord:
     settings = request.settings
     repeats = settings.get("repeats") or 1
     traces = settings.get("traces") or (
@@ -76,7 +76,7 @@ def recover_messages(request: Request) -> Attack:
         "repeats": repeats,
         **reader.details,
     }
-    return Attack(
+    return AttackRecord(
         request.name, None, {**metrics}, summary, details, curve, lab.victim.setup.to_json()
     )
 

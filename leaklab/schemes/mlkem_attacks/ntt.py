@@ -6,11 +6,11 @@ import hashlib
 
 import numpy as np
 
-from leaklab._attacks.devices import Inputs, Samples
+from leaklab._attacks.record import AttackRecord
 from leaklab._attacks.request import Request
-from leaklab._attacks.result import Attack
 from leaklab._attacks.shuffling import Doubles
-from leaklab._population import Numbers, Values
+from leaklab._inputs.population import Numbers, Values
+from leaklab._simulation.device import Inputs, Samples
 from leaklab.errors import LeaklabError
 from leaklab.schemes import _kpke
 from leaklab.schemes._kpke import SEED_BYTES, Bytes, Coefficients, N, Parameters, Q
@@ -27,7 +27,7 @@ _PROFILING = 512
 _SESSION_PROOF = "equal to the session key that the device made"
 
 
-def recover_small_vector(request: Request) -> Attack:
+def recover_small_vector(request: Request) -> AttackRecord:
     settings = request.settings
     profiling, keys = settings.get("profiling") or _PROFILING, settings.get("keys") or 1
     with open_lab(request.setup, _FORWARD.function) as lab:
@@ -75,7 +75,7 @@ def _small_vector(lab: Lab, buffers: Values) -> Coefficients:
         return finishing.true_secret(buffers["dk"], parameters)
     m = _kpke.hash_h(buffers["m"]) if _is_kyber(lab) else buffers["m"]
     coins = _kpke.hash_g(np.hstack([m, _kpke.hash_h(buffers["ek"])]))[:, SEED_BYTES:]
-    return _kpke._noise(coins, range(parameters.k), parameters.eta1)
+    return _kpke.sample_noise(coins, range(parameters.k), parameters.eta1)
 
 
 def _attack(lab: Lab, reader: ButterflyReader, samples: Samples, public: Values) -> Outcome:
@@ -113,7 +113,7 @@ def _session_key(lab: Lab, ek: Bytes, c: Bytes, y: Coefficients) -> bytes:
     parameters = lab.parameters
     t = _kpke.unpack12(ek[:, :-SEED_BYTES]).reshape(1, 1, -1, N)
     v = algebra.decompress(algebra.split_ciphertext(c, parameters)[1], parameters.dv)
-    mask = algebra.inverse_ntt(_kpke._matrix_product(t, algebra.ntt(y)[None])[:, 0])
+    mask = algebra.inverse_ntt(_kpke.matrix_product(t, algebra.ntt(y)[None])[:, 0])
     m = np.packbits(algebra.decode(v - mask), axis=1, bitorder="little")
     key = _kpke.hash_g(np.hstack([m, _kpke.hash_h(ek)]))[0, :SEED_BYTES].tobytes()
     if _is_kyber(lab):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from leaklab._attacks import scoring
-from leaklab._attacks.result import Attack
+from leaklab._attacks.record import AttackRecord
 from leaklab._attacks.shuffling import Doubles
 from leaklab.schemes._kpke import Coefficients
 from leaklab.schemes.mlkem_attacks.finishing import likeliest
@@ -42,7 +42,7 @@ def report(
     scored: list[tuple[Outcome, Coefficients]],
     proof: str,
     details: dict[str, Any],
-) -> Attack:
+) -> AttackRecord:
     """`scored` pairs each outcome with the true vector."""
     by_key = [
         {
@@ -85,4 +85,4 @@ def report(
     details = {"by_key": by_key, "keys": len(scored), **details}
     first = scored[0][0]
     key = first.key if first.is_proved else None
-    return Attack(name, key, metrics, summary, details, curve, lab.victim.setup.to_json())
+    return AttackRecord(name, key, metrics, summary, details, curve, lab.victim.setup.to_json())

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from leaklab._attacks.devices import Inputs, Samples
 from leaklab._attacks.profiling import CONTROL, learn
 from leaklab._attacks.request import Request
 from leaklab._attacks.saving import load_or_learn
 from leaklab._attacks.shuffling import Doubles, Equations, assignment
 from leaklab._attacks.variables import Labels, Reals, Variable
-from leaklab._population import Numbers, Values
+from leaklab._inputs.population import Numbers, Values
+from leaklab._simulation.device import Inputs, Samples
 from leaklab.schemes._kpke import Bytes, N
 from leaklab.schemes.mlkem_attacks import algebra
 from leaklab.schemes.mlkem_attacks.lab import FUNCTIONS, Lab

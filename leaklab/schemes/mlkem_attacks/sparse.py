@@ -12,10 +12,10 @@ import functools
 import numpy as np
 from numpy.typing import NDArray
 
+from leaklab._attacks.record import AttackRecord
 from leaklab._attacks.request import Request
-from leaklab._attacks.result import Attack
 from leaklab._attacks.variables import Reals
-from leaklab._population import Numbers, Values
+from leaklab._inputs.population import Numbers, Values
 from leaklab.errors import LeaklabError
 from leaklab.schemes import _kpke
 from leaklab.schemes._kpke import SEED_BYTES, Bytes, Coefficients, N, Parameters, Q
@@ -37,7 +37,7 @@ _SURE = 0.99
 _INVERSES = np.array([0, *(pow(value, -1, Q) for value in range(1, Q))], np.int32)
 
 
-def recover_by_quarters(request: Request) -> Attack:
+def recover_by_quarters(request: Request) -> AttackRecord:
     settings, scored = request.settings, []
     profiling = settings.get("profiling") or _PROFILING
     with open_lab(request.setup, f"{_INVERSE.function}#1") as lab:

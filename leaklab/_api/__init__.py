@@ -1,0 +1,1 @@
+"""Each public function, and the result that it returns."""

@@ -1,0 +1,70 @@
+"""The `snr` verb."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Unpack, cast
+
+from leaklab._assessment.snr import SnrRecord, simulated_snr, stored_snr
+from leaklab._simulation.setup import Options, Setup, check_trace_count
+from leaklab._support.arguments import takes_numpy
+from leaklab._support.plugins import Function, load_function
+from leaklab._target.target import TargetLike
+from leaklab._tracefiles.reader import Fields, Stored, is_stored, open_traces, refuse_emulation
+from leaklab.errors import LeaklabError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False)
+class SignalToNoise(SnrRecord):
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each sample."""
+        import pandas as pd
+
+        return pd.DataFrame({"address": self.addresses, "snr": self.snr})
+
+    def plot(self) -> Figure:
+        from leaklab._report.curves import snr_figure
+
+        return snr_figure(self)
+
+
+@takes_numpy
+def snr(
+    target: TargetLike | Stored,
+    *,
+    labels: str | Function,
+    traces: int | None = None,
+    memory: int = 4096,
+    fields: Fields | None = None,
+    out: str | os.PathLike[str] | None = None,
+    **options: Unpack[Options],
+) -> SignalToNoise:
+    """`labels` maps the buffers, as arrays (traces, bytes), to a number from 0 to 255 per trace.
+
+    `target` may be a trace file or arrays, to which `fields` adds fields. By default all such
+    traces are used, and 10,000 of any other target.
+    """
+    if out:
+        from leaklab._experiments.recording import record
+
+        traces = 10_000 if traces is None and not is_stored(target) else traces
+        given = {"labels": labels, "traces": traces, "memory": memory, "fields": fields, **options}
+        return record(out, {"verb": "snr"}, snr, target, given)
+    check_trace_count(4 if traces is None else traces, fewest=4)
+    function = load_function(labels, "labels")
+    if is_stored(target):
+        refuse_emulation(options)
+        with open_traces(target, fields=fields, window=options.get("window")) as file:
+            progress = options.get("progress") or (lambda done, planned: None)
+            found = stored_snr(file, function, traces or file.traces, memory, progress)
+    elif fields:
+        raise LeaklabError("--field is for a trace file; a target's buffers are set by --input")
+    else:
+        setup = Setup.of(cast(TargetLike, target), options)
+        found = simulated_snr(setup, function, traces or 10_000, memory)
+    return SignalToNoise(**vars(found))

@@ -1,0 +1,88 @@
+"""The `trace` verb."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
+
+import numpy as np
+
+from leaklab._simulation.setup import Options, Setup, check_trace_count
+from leaklab._simulation.streaming import stream
+from leaklab._support.arguments import takes_numpy
+from leaklab._support.files import MIB
+from leaklab._target.target import TargetLike
+from leaklab._tracefiles.memory import TracesRecord
+from leaklab._tracefiles.writer import check_format, open_spool
+from leaklab.errors import LeaklabError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+_MOST_IN_MEMORY = 4096 * MIB
+
+
+@dataclass(frozen=True)
+class Traces(TracesRecord):
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each trace, with its length and its buffers in hex."""
+        import pandas as pd
+
+        buffers = self.inputs | self.outputs
+        columns = {name: [row.tobytes().hex() for row in rows] for name, rows in buffers.items()}
+        return pd.DataFrame({"length": self.lengths, **columns})
+
+    def plot(self) -> Figure:
+        """The first few traces."""
+        from leaklab._report.curves import traces_figure
+
+        if self.samples is None:
+            raise LeaklabError(
+                f"these traces are in {self.path}; record without `out` to plot them"
+            )
+        return traces_figure(self.samples[:4], self.origin)
+
+
+@takes_numpy
+def trace(
+    target: TargetLike,
+    *,
+    traces: int,
+    out: str | os.PathLike[str] | None = None,
+    first: int = 0,
+    fixed_versus_random: bool = False,
+    **options: Unpack[Options],
+) -> Traces:
+    """Record traces numbered from `first`, into memory or into a `.h5`, `.trs` or `.npy` file.
+
+    Inputs not given are random. Trace n depends only on the seed and n. With
+    `fixed_versus_random` the inputs are those of an assessment, so that `tvla` can test the file.
+    """
+    check_trace_count(traces)
+    if not 0 <= first <= (1 << 32) - traces:
+        raise LeaklabError("trace numbers must be from 0 to 2^32 - 1")
+    path = None if out is None else check_format(Path(out))
+    setup = Setup.of(target, options)
+    # Counts of bits are exact in single precision, but other noise-free samples are not.
+    is_exact = setup.model.noise or (setup.model.is_by_position and not setup.model.elmo)
+    with open_spool(path, np.float32 if is_exact else np.float64) as spool:
+        for chunk in stream(setup, range(first, first + traces), fixed_versus_random):
+            spool.add(chunk.recorded, chunk.inputs, chunk.outputs)
+            spool.check_room(traces, _MOST_IN_MEMORY)
+        origin = {**setup.to_json(), "first": first, "fixed_versus_random": fixed_versus_random}
+        if min(spool.lengths) != max(spool.lengths):
+            origin["notes"].append(
+                f"Traces have from {min(spool.lengths):,} to {max(spool.lengths):,} samples; "
+                "shorter ones end in NaN."
+            )
+        shape = np.array(spool.lengths), spool.addresses, spool.aligned
+        located = setup.target.firmware.locate(np.unique(spool.addresses).tolist())
+        sources = {address: frames[0] for address, frames in located.items()}
+        if path:
+            spool.write(path, origin, sources)
+            return Traces(None, *shape, {}, {}, path, origin)
+        samples, inputs, outputs = spool.in_memory()
+        return Traces(samples, *shape, inputs, outputs, None, origin, sources)

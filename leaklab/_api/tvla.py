@@ -1,0 +1,87 @@
+"""The `tvla` verb."""
+
+from __future__ import annotations
+
+import os
+from typing import Literal, Unpack, cast
+
+from leaklab._api.assessment import Assessment
+from leaklab._assessment.plan import Plan
+from leaklab._assessment.simulated import assess
+from leaklab._assessment.stored import assess_stored
+from leaklab._simulation.setup import Options, Setup
+from leaklab._support.arguments import takes_numpy
+from leaklab._support.plugins import Function
+from leaklab._target.target import TargetLike
+from leaklab._tracefiles.reader import Fields, Stored, is_stored, open_traces, refuse_emulation
+from leaklab.errors import LeaklabError
+
+_INTERNAL = ("power", "thorough", "explain", "shards")
+
+
+@takes_numpy
+def tvla(
+    target: TargetLike | Stored,
+    *,
+    traces: int | None = None,
+    order: int = 1,
+    bivariate: bool = False,
+    distance: int = 1000,
+    separate: bool = False,
+    vary: str | None = None,
+    labels: str | Function | None = None,
+    against: Literal["fixed", "random"] = "fixed",
+    fixed_values: int = 3,
+    every: int | None = None,
+    addresses: bool = False,
+    controls: bool = True,
+    memory: int = 4096,
+    fields: Fields | None = None,
+    out: str | os.PathLike[str] | None = None,
+    **options: Unpack[Options],
+) -> Assessment:
+    """Run Welch's test at every order up to `order`, and follow the secret for timing leaks.
+
+    `traces` counts both classes. Unless the secret's value is pinned, each of `fixed_values` is
+    compared with the random class in turn. `separate` tests each component on its own.
+    `bivariate` also tests products of samples up to `distance` apart. `labels`, a function from
+    the buffers to 0 or 1 for each trace, makes it a specific test; `against="random"` makes it
+    a control. The peak is noted `every` so many traces. `addresses` also reports accesses at
+    secret addresses. `memory` bounds the sums, in MiB.
+
+    `target` may be a trace file or arrays, to which `fields` adds fields. By default all such
+    traces are tested, and 10,000 of any other target. `out` is a folder for an experiment that
+    `replay` can run again.
+
+    Finding nothing holds only for this model and this number of traces.
+    """
+    is_file = is_stored(target)
+    plan = Plan(
+        (4 if is_file else 10_000) if traces is None else traces,
+        order,
+        bivariate,
+        distance,
+        separate,
+        vary,
+        labels,
+        against,
+        fixed_values,
+        every,
+        addresses,
+        controls,
+        memory,
+    )
+    if out:
+        from leaklab._experiments.recording import record
+
+        given = {name: value for name, value in vars(plan).items() if name not in _INTERNAL}
+        given |= {"traces": traces if is_file else plan.traces, "fields": fields, **options}
+        return record(out, {"verb": "tvla"}, tvla, target, given)
+    if is_stored(target):
+        refuse_emulation({**vars(plan), **options})
+        with open_traces(target, fields=fields, window=options.get("window")) as file:
+            progress = options.get("progress") or (lambda done, planned: None)
+            return Assessment(**vars(assess_stored(file, plan, traces, progress)))
+    if fields:
+        raise LeaklabError("--field is for a trace file; a target's buffers are set by --input")
+    return Assessment(**vars(assess(Setup.of(cast(TargetLike, target), options), plan)))

@@ -1,0 +1,38 @@
+"""Classes that a user's function of the buffers makes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from leaklab._inputs.population import FRESH, Batch, Numbers
+from leaklab._simulation.bench import Bench, population_of
+from leaklab._support.plugins import Function
+from leaklab.errors import LeaklabError
+
+
+class Labelled:
+    """Every input is fresh, and a user's function of the buffers gives each trace's group."""
+
+    def __init__(self, bench: Bench, labels: Function, groups: int) -> None:
+        self.population, self.groups, self.pairs = population_of(bench.setup), groups, [(1, 0)]
+        self._bench, self._labels = bench, labels
+
+    def batches(self, numbers: Numbers) -> Iterator[tuple[int, Batch]]:
+        values = self.population.values(numbers, FRESH)
+        batch = self.population.pack(numbers, values)
+        after = self._bench.outputs_of(self.population, batch)
+        buffers = self._bench.setup.target.manifest.buffers
+        seen = {n: after[n] if b.role == "output" else values[n] for n, b in buffers.items()}
+        labels = np.asarray(self._labels(seen))
+        is_whole = labels.dtype.kind in "biu" and labels.shape == numbers.shape
+        if not is_whole or labels.min() < 0 or labels.max() >= self.groups:
+            raise LeaklabError(
+                f"the labels must be one whole number from 0 to {self.groups - 1} for each trace"
+            )
+        for group in np.unique(labels):
+            yield int(group), (numbers[labels == group], batch[1][labels == group])
+
+    def batch(self, numbers: Numbers, group: int) -> Batch:
+        return self.population.batch(numbers, FRESH)

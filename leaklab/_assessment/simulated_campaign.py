@@ -1,0 +1,95 @@
+"""Runs the traces of a simulation into its sums."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from leaklab._assessment.campaign import Campaign
+from leaklab._assessment.sums import Column, Pair, PositionSums, Reals, SimulatedTimeSums
+from leaklab._inputs import carried
+from leaklab._inputs.classes import Classes
+from leaklab._inputs.population import Batch
+from leaklab._simulation.bench import Bench
+from leaklab.errors import LeaklabError
+
+
+class SimulatedCampaign(Campaign):
+    sums: PositionSums | SimulatedTimeSums
+
+    def __init__(
+        self, bench: Bench, classes: Classes, *, order: int, separate: bool, memory: int
+    ) -> None:
+        self.bench, self.classes = bench, classes
+        self.instructions = bench.pilot(classes.batch(np.ones(1, np.uint32), 0))
+        sums = (
+            PositionSums(bench, order, classes.groups, separate, memory)
+            if bench.setup.model.is_by_position
+            else SimulatedTimeSums(bench, order, classes.groups)
+        )
+        self.chain = bench.setup.target.manifest.chain
+        super().__init__(sums, classes.groups, classes.pairs, order)
+        self.costs = np.zeros((classes.groups, 2))
+
+    def run(self, stops: Sequence[int]) -> None:
+        for stop in stops:
+            self.add(range(self.traces, stop), stops[-1])
+            self.reached(stop)
+        if not len(self.sums.grid.addresses):
+            raise self.bench.never_opened()
+
+    def add(self, numbers: range, planned: int) -> None:
+        for group, batch in self.batches(numbers):
+            self.costs[group] += self.sums.add(batch, group)[:, 1:].sum(axis=0)
+            self.counts[group] += len(batch[0])
+            self.bench.setup.progress(min(int(batch[0][-1]) + 1, numbers.stop), planned)
+
+    def batches(self, numbers: range, kept_bytes: int = 0) -> Iterator[tuple[int, Batch]]:
+        if isinstance(self.sums, SimulatedTimeSums):
+            kept_bytes += self.bench.bytes_per_recording(self.instructions)
+        # Classes alternate, so a chunk of pairs gives each group whole batches.
+        pairs = range(numbers.start, numbers.stop, 2)
+        chunks = self.bench.chunks(pairs, self.instructions, kept_bytes)
+        spans = (np.arange(c[0], min(c[-1] + 2, numbers.stop), dtype=np.uint32) for c in chunks)
+        batches = itertools.chain.from_iterable(map(self.classes.batches, spans))
+        return _ahead(batches) if self.bench.setup.threads > 1 else batches
+
+    def gather(self, numbers: range, columns: Sequence[Column]) -> Iterator[tuple[int, Reals]]:
+        """Each group's traces at these columns, a batch at a time."""
+        for group, batch in self.batches(numbers, kept_bytes=32 * len(columns)):
+            yield group, self.sums.gather(batch, columns, self.rare)
+
+    @property
+    def dependent(self) -> int:
+        """How many traces may hang together, by being of one chain."""
+        return carried.longest(self.chain, self.traces)
+
+    def fresh_numbers(self) -> range:
+        """As many traces again, none of which shares a chain with these."""
+        start = carried.next_start(self.chain, self.traces)
+        return range(start, start + self.traces)
+
+    def mean_costs(self) -> tuple[float, float]:
+        """Instructions and cycles of the whole call, in group 0."""
+        instructions, cycles = self.costs[0] / self.counts[0]
+        return float(instructions), float(cycles)
+
+    def require_traces_in(self, pair: Pair) -> None:
+        for group in pair:
+            if self.counts[group] < 2:
+                raise LeaklabError(
+                    f"only {self.counts[group]} of {self.traces} traces have the label {group}, "
+                    "so there is nothing to compare; check the labels"
+                )
+
+
+def _ahead(batches: Iterator[tuple[int, Batch]]) -> Iterator[tuple[int, Batch]]:
+    """Make the next batch's inputs while this one runs."""
+    with ThreadPoolExecutor(1) as maker:
+        upcoming = maker.submit(next, batches, None)
+        while (batch := upcoming.result()) is not None:
+            upcoming = maker.submit(next, batches, None)
+            yield batch

@@ -1,0 +1,174 @@
+"""Where a general attack gets its traces: an emulated target, or a file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from leaklab._attacks.request import Request, Settings
+from leaklab._inputs.population import FRESH, Numbers, Values
+from leaklab._simulation.device import FIRST_ATTACKED, Blocks, Device, open_device
+from leaklab._simulation.setup import Progress, Setup
+from leaklab._simulation.source import Block, TraceSource
+from leaklab._tracefiles.reader import open_traces
+from leaklab._tracefiles.tracefile import TraceFile
+from leaklab.errors import LeaklabError
+
+_TRACES = 1000
+_PROFILING = 10_000
+#: Fields from which the secret, or a mask, could be read.
+_PRIVATE_FIELDS = ("key", "labels", "masks")
+
+
+@dataclass(frozen=True)
+class Victim:
+    """The traces of one key."""
+
+    blocks: Blocks
+    """With the public buffers alone."""
+    traces: int
+    secret: bytes | None
+    """For scoring; None if it is not known."""
+
+
+class TraceSets(Protocol):
+    sizes: dict[str, int]
+    """Of the public buffers."""
+
+    def profiling_set(self) -> Blocks | None:
+        """Traces with all their buffers. It MUST be asked for before `victims`, or never."""
+
+    def victims(self) -> list[Victim]: ...
+
+    def to_json(self) -> dict[str, Any]: ...
+
+
+def _public(blocks: Callable[[], Iterator[Any]], names: Mapping[str, int]) -> Blocks:
+    return lambda: (Block(samples, {n: buffers[n] for n in names}) for samples, buffers in blocks())
+
+
+def _read(source: TraceSource, rows: range, progress: Progress) -> Blocks:
+    def blocks() -> Iterator[Block]:
+        done = 0
+        for block in source.blocks(rows):
+            yield block
+            progress(done := done + len(block.samples), len(rows))
+
+    return blocks
+
+
+class _Emulated:
+    def __init__(self, own: Device, attacked: Device, settings: Settings, secret: str) -> None:
+        self._own, self._attacked, self._settings, self._secret = own, attacked, settings, secret
+        buffers = attacked.setup.target.manifest.buffers
+        self._secrets = [
+            n for n, bits in attacked.population.secret_bits.items() if bits.any() or n == secret
+        ]
+        self.sizes = {
+            name: buffer.size
+            for name, buffer in buffers.items()
+            if buffer.role in ("public", "output") and name not in self._secrets
+        }
+
+    def profiling_set(self) -> Blocks:
+        count = self._settings.get("profiling") or _PROFILING
+        return _read(self._own, range(count), self._own.setup.progress)
+
+    def victims(self) -> list[Victim]:
+        keys, traces = self._settings.get("keys") or 1, self._settings.get("traces") or _TRACES
+        if keys > 1 and self._secret in self._attacked.setup.inputs:
+            raise LeaklabError("--input sets one key, so --keys must be 1")
+        if keys * traces > FIRST_ATTACKED:
+            raise LeaklabError("an attack takes at most 2^31 traces; ask for fewer keys or traces")
+        starts = range(FIRST_ATTACKED, FIRST_ATTACKED + keys * traces, traces)
+        return [self._victim(range(start, start + traces)) for start in starts]
+
+    def _victim(self, numbers: range) -> Victim:
+        device = self._attacked
+        first = device.population.values(np.array(numbers[:1], np.uint32), FRESH)
+
+        def sealed(chunk: Numbers) -> Values:
+            return {name: first[name].repeat(len(chunk), axis=0) for name in self._secrets}
+
+        blocks = _public(lambda: device.record(numbers, sealed), self.sizes)
+        return Victim(blocks, len(numbers), first[self._secret].tobytes())
+
+    def to_json(self) -> dict[str, Any]:
+        return self._attacked.setup.to_json()
+
+
+class _Stored:
+    def __init__(
+        self, file: TraceFile, profile: TraceFile | None, settings: Settings, secret: str
+    ) -> None:
+        self._file, self._profile, self._settings, self._secret = file, profile, settings, secret
+        self._rows = file.parts.get("attack", range(file.traces))
+        self.sizes = {n: s for n, s in file.sizes.items() if n not in (secret, *_PRIVATE_FIELDS)}
+        if profile and profile.samples.width != file.samples.width:
+            raise LeaklabError(
+                f"{profile.path} has {profile.samples.width:,} samples a trace, but {file.path} "
+                f"has {file.samples.width:,}"
+            )
+
+    def profiling_set(self) -> Blocks | None:
+        file, count = self._profile or self._file, self._settings.get("profiling")
+        if self._secret not in file.fields:
+            return None
+        if self._profile or "profiling" in file.parts:
+            rows = file.parts.get("profiling", range(file.traces))[:count]
+        else:
+            count = count or 5 * len(self._rows) // 6
+            rows, self._rows = self._rows[:count], self._rows[count:]
+            file.notes.append(
+                f"The first {len(rows):,} traces served for profiling. If they have the attacked "
+                "key, that flatters the attack; --profile names another file."
+            )
+        return _read(file, rows, lambda done, planned: None)
+
+    def victims(self) -> list[Victim]:
+        splits = self._settings.get("splits") or 1
+        each = self._settings.get("traces") or len(self._rows) // splits
+        if not 0 < each * splits <= len(self._rows):
+            raise LeaklabError(
+                f"{self._file.path} has {len(self._rows):,} traces to attack, which is too few; "
+                "lower --traces, --splits or --profiling"
+            )
+        return [self._victim(self._rows[n * each : (n + 1) * each]) for n in range(splits)]
+
+    def _victim(self, rows: range) -> Victim:
+        blocks = _public(lambda: self._file.blocks(rows), self.sizes)
+        if self._secret not in self._file.fields:
+            return Victim(blocks, len(rows), None)
+        (key,) = next(self._file.values(self._secret, rows[:1]))
+        if any((run != key).any() for run in self._file.values(self._secret, rows)):
+            raise LeaklabError(
+                f"the {self._secret} in {self._file.path} changes from trace to trace, so there is "
+                f"no one key to find; record with --input {self._secret}=HEX"
+            )
+        return Victim(blocks, len(rows), key.tobytes())
+
+    def to_json(self) -> dict[str, Any]:
+        origin = self._file.to_json()
+        if self._profile:
+            origin["notes"] += [f"In the profiling file: {note}" for note in self._profile.notes]
+        return origin
+
+
+@contextmanager
+def open_trace_sets(request: Request, secret: str) -> Iterator[TraceSets]:
+    source, settings = request.source, request.settings
+    with ExitStack() as stack:
+        if isinstance(source, Setup):
+            own = stack.enter_context(open_device(replace(source, inputs={})))
+            yield _Emulated(own, stack.enter_context(open_device(source)), settings, secret)
+            return
+        profile = None
+        if (given := settings.get("profile")) is not None:
+            opened = open_traces(given, fields=settings.get("fields"), window=request.window)
+            profile = stack.enter_context(opened)
+            profile.require(secret)
+        yield _Stored(source, profile, settings, secret)

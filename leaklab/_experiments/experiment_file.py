@@ -1,0 +1,76 @@
+"""The format of `experiment.json`."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from leaklab._support.files import MIB, read_text
+from leaklab._support.schema import Section, validate
+from leaklab.errors import LeaklabError
+
+FILE_NAME = "experiment.json"
+MANIFEST = "target.toml"
+#: A bare name, so that a file from elsewhere cannot point out of its folder.
+Name = Annotated[str, Field(pattern=r"^\w[\w.-]{0,200}$")]
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+
+
+class Build(Section):
+    name: str
+    """As it was given, for a replay that builds it another way."""
+    compiler: str | None
+    opt: str | None
+    operation: str
+    operations: dict[str, dict[str, Any]]
+    """Whole manifests, which name the files of the experiment."""
+
+
+class Experiment(Section):
+    format_version: Literal[1]
+    verb: Literal["attack", "snr", "tvla"]
+    attack: str | None = None
+    versions: dict[str, str]
+    build: Build | None = None
+    """None if the traces came from a file."""
+    trace_file: Name | None = None
+    options: dict[str, Any]
+    texts: dict[Name, str] = Field(default_factory=dict)
+    """The user's Python and model files."""
+    files: dict[Name, Digest] = Field(default_factory=dict)
+    """The SHA-256 of each larger file. They lie beside the experiment, unless `elsewhere`."""
+    elsewhere: dict[Name, str] = Field(default_factory=dict)
+    """Trace files are too large to copy."""
+    result: dict[str, Any]
+    result_sha256: str
+
+
+def digest_of_file(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise LeaklabError(f"cannot read {path}: {error.strerror}") from error
+
+
+def digest_of_result(result: dict[str, Any]) -> str:
+    """Unchanged by a tool that reorders keys, or writes 1.0 as 1."""
+    alike = json.loads(json.dumps(result), parse_int=float)
+    return hashlib.sha256(json.dumps(alike, sort_keys=True).encode()).hexdigest()
+
+
+def read_experiment(path: Path) -> Experiment:
+    try:
+        content = json.loads(read_text(path, "experiment", 256 * MIB))
+    except (ValueError, RecursionError) as error:
+        raise LeaklabError(f"the experiment {path} is not valid JSON: {error}") from error
+    if not isinstance(content, dict):
+        raise LeaklabError(f"{path} is no experiment; `--out DIR` writes one")
+    experiment = validate(Experiment, content, path)
+    if (experiment.build is None) == (experiment.trace_file is None):
+        raise LeaklabError(f"{path} must have either a `build` or a `trace_file`")
+    return experiment

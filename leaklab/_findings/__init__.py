@@ -1,0 +1,1 @@
+"""What the analyses report, and what excuses it."""

@@ -1,0 +1,114 @@
+"""One instruction that gives the secret away, with what is needed to understand and mend it."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from leaklab._target.firmware import Firmware, Frame
+
+Kind = Literal["power", "branch", "latency", "address"]
+INFINITE_T = "infinite: the statistic is constant in each class, and differs between them"
+_NO_T = "undefined: found by following the secret's bits, not by a statistic"
+
+ACCELERATOR = "the accelerator's state registers"
+_REMEDIES = {
+    "accelerator": "Use a masked mode of the accelerator, or give it a key for one use only.",
+    "branch": "Compute both outcomes and select with a mask, or compare without stopping early.",
+    "latency": "Replace it with multiplications and shifts whose time does not depend on the data.",
+    "address": "Read the whole table and select with a mask, or compute the entry instead.",
+    "register": "Clear the register, or load a fresh random word into it, between the two values.",
+    "memory": "Overwrite the cell with a fresh random word first, or store to another cell.",
+    "bus": "Load or store an unrelated word between the two, and keep shares in separate words.",
+    "operand": "Run an instruction on unrelated operands between the two, or swap the operands.",
+    "address bus": "Access an unrelated address between the two, or mask the index.",
+    "bivariate": "Two shares leak at second order by design; use more shares, or shuffle.",
+    "order": "Shares are handled together; keep them in separate words and instructions.",
+    "value": "Keep this value masked, and check that the compiler has not joined the shares.",
+}
+
+
+@dataclass(frozen=True)
+class Place:
+    """An instruction and where it comes from."""
+
+    address: int
+    instruction: str
+    function: str
+    file: str | None
+    line: int | None
+
+
+def place_of(firmware: Firmware, address: int) -> Place:
+    frame = firmware.locate([address])[address][0]
+    return Place(address, firmware.disassemble(address), frame.function, frame.file, frame.line)
+
+
+@dataclass(frozen=True)
+class Transition:
+    """Two values that follow each other in one place."""
+
+    component: str
+    meet_in: str
+    earlier: Place | None
+    """What left the old value; None if it was there on entry."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Kind
+    address: int
+    instruction: str
+    function: str
+    file: str | None
+    line: int | None
+    inlined_in: tuple[Frame, ...] = ()
+    """The calls through which `function` was inlined, innermost first."""
+    components: tuple[str, ...] = ()
+    t: float | None = None
+    order: int | None = None
+    effect: float | None = None
+    """The gap between the classes, in standard deviations."""
+    gaps: tuple[float, ...] = ()
+    """For each component, the largest gap between the classes' means, in the model's units."""
+    visits: int = 0
+    """At how many program positions it leaks: the turns of a loop, or the calls."""
+    transitions: tuple[Transition, ...] = ()
+    partner: Place | None = None
+    """The other instruction of a bivariate leak."""
+    declassified: str | None = None
+    """The manifest's reason, if it excuses this."""
+
+    @property
+    def others(self) -> list[Place]:
+        """The other instructions that take part."""
+        places = [*(transition.earlier for transition in self.transitions), self.partner]
+        return [place for place in places if place]
+
+    @property
+    def remedy(self) -> str:
+        if self.kind != "power":
+            return _REMEDIES[self.kind]
+        if self.order != 1:
+            return _REMEDIES["bivariate" if self.partner else "order"]
+        if any(transition.meet_in == ACCELERATOR for transition in self.transitions):
+            return _REMEDIES["accelerator"]
+        if "result" in self.components or not self.transitions:
+            return _REMEDIES["value"]
+        component = self.transitions[0].component
+        return _REMEDIES["address bus" if component == "address" else component]
+
+    def to_json(self) -> dict[str, Any]:
+        content = dataclasses.asdict(self) | {"remedy": self.remedy}
+        if self.kind == "power" or self.t is not None:
+            content |= statistic("effect", self.effect)
+        return content | statistic("t", self.t, _NO_T)
+
+
+def statistic(name: str, value: float | None, undefined: str = "undefined") -> dict[str, Any]:
+    """Strict JSON has no infinity, so that becomes null with the reason beside it."""
+    if value is not None and math.isfinite(value):
+        return {name: value}
+    return {name: None, f"{name}_reason": undefined if value is None else INFINITE_T}

@@ -1,0 +1,167 @@
+"""A model's weights and noise, by least squares from traces of a known target."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from leaklab._fitting.regression import Reals, Sums, solve
+from leaklab._inputs.population import FRESH, Batch, Numbers, Values
+from leaklab._models.model import Model
+from leaklab._simulation.bench import Bench, open_bench, population_of
+from leaklab._simulation.setup import Setup
+from leaklab._support.files import MIB
+from leaklab._tracefiles.tracefile import TraceFile
+from leaklab.errors import LeaklabError
+
+#: Every fifth trace is unseen. The number is odd because classes alternate.
+_UNSEEN = 5
+_FEWEST_TRACES = 10
+_MOST_INSTRUCTIONS = 1 << 22
+
+
+@dataclass(frozen=True)
+class FitRecord:
+    weights: dict[str, float]
+    """Of the components that the traces show."""
+    errors: dict[str, float]
+    """The standard error of each weight, if what is left over is independent noise."""
+    noise: float
+    """The standard deviation of all that the weights do not explain."""
+    explained_variance: float
+    """The share of the variance between unseen traces that the weights predict."""
+    left_out: dict[str, str]
+    """Each other component, with the reason."""
+    traces: int
+    unseen_traces: int
+    origin: dict[str, Any] = field(repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        own = {name: value for name, value in vars(self).items() if name != "origin"}
+        return {"format_version": 1, **own, **self.origin}
+
+
+def fit_weights(
+    setup: Setup, source: TraceFile, names: list[str], traces: int | None, window: str | None
+) -> FitRecord:
+    count = source.traces if traces is None else traces
+    if not _FEWEST_TRACES <= count <= source.traces:
+        raise LeaklabError(
+            f"a fit takes from {_FEWEST_TRACES} traces to the {source.traces:,} of {source.path}, "
+            f"not {count:,}"
+        )
+    setup = _as_recorded(setup, source, window)
+    with open_bench(setup) as bench:
+        seen, unseen = _summed(bench, source, names, count)
+    solution = solve(seen, unseen, names)
+    notes = source.to_json()["notes"]
+    if not solution.weights or solution.explained <= 0:
+        raise LeaklabError(
+            f"no component of {setup.target.name} explains the traces in {source.path}; check "
+            "that the firmware, the inputs and the window are those that were recorded, or use "
+            "more traces"
+        )
+    origin = {
+        **setup.target.to_json(),
+        "window": setup.window,
+        "file": str(source.path),
+        "notes": notes,
+    }
+    return FitRecord(*solution, count - count // _UNSEEN, count // _UNSEEN, origin)
+
+
+def _as_recorded(setup: Setup, source: TraceFile, window: str | None) -> Setup:
+    """Shares and a stub's random bytes are not stored, but a simulation's seed gives them again."""
+    made = source.provenance
+    if not made:
+        return setup
+    if made.get("elf_sha256") != setup.target.firmware.digest:
+        source.notes.append("Warning: the traces were simulated from another ELF than this one.")
+    seed, recorded = made.get("seed"), made.get("window")
+    return replace(
+        setup,
+        seed=seed if isinstance(seed, int) and 0 <= seed < 1 << 64 else setup.seed,
+        masks=made.get("masks") != "off",
+        window=window or (recorded if isinstance(recorded, str) else setup.window),
+    )
+
+
+def _batch(bench: Bench, source: TraceFile, numbers: Numbers, stored: Values) -> Batch:
+    setup, population = bench.setup, population_of(bench.setup)
+    buffers = setup.target.manifest.buffers
+    values, shared = population.values(numbers, FRESH), {}
+    for name, buffer in buffers.items():
+        is_set = name in setup.inputs
+        if buffer.role == "output":
+            continue
+        if not is_set and name not in stored and buffer.fixed and not source.provenance:
+            values[name], is_set = np.tile(population.pinned[name], (len(numbers), 1)), True
+        size = buffer.size if is_set else source.require(name).width
+        if buffer.shares > 1 and size == buffer.size * buffer.shares:
+            shared[name] = stored[name]
+        elif size != buffer.size or (buffer.shares > 1 and setup.masks and not source.provenance):
+            what = f"its {buffer.shares} shares, " * (buffer.shares > 1)
+            raise LeaklabError(
+                f"the field {name!r} of {source.path} must hold {what}"
+                f"{buffer.size * buffer.shares} bytes, not {size}"
+            )
+        elif not is_set:
+            values[name] = stored[name]
+    _, rows = population.pack(numbers, values)
+    ends = np.cumsum([buffer.size * buffer.shares for buffer in buffers.values()])
+    for name, piece in zip(buffers, np.split(rows, ends, axis=1), strict=False):
+        piece[...] = shared.get(name, piece)
+    return numbers, rows
+
+
+def _summed(bench: Bench, source: TraceFile, names: list[str], count: int) -> tuple[Sums, Sums]:
+    models = [Model(name, 0, {name: 1}).native() for name in names]
+    first = source.provenance.get("first")
+    first = first if isinstance(first, int) and 0 <= first <= (1 << 32) - count else 0
+    sums: list[Sums] = []
+    for rows, samples, stored in _runs(source, count, len(names)):
+        batch = _batch(bench, source, rows + np.uint32(first), stored)
+        if not sums:
+            bench.pilot(batch)
+        predicted = [bench.emulator.record(batch, model)[1] for model in models]
+        for row, trace in enumerate(samples):
+            columns = [each[row] for each in predicted]
+            measured = _by_instruction(bench, source, trace, len(columns[0]), int(rows[row]))
+            table = np.column_stack([*columns, measured])
+            sums = sums or [Sums(table), Sums(table)]
+            sums[int(rows[row] % _UNSEEN == _UNSEEN - 1)].add(table)
+        bench.setup.progress(int(rows[-1]) + 1, count)
+    return sums[0], sums[1]
+
+
+def _runs(
+    source: TraceFile, count: int, components: int
+) -> Iterator[tuple[Numbers, Reals, Values]]:
+    """The first trace comes alone, so that a wrong window is refused before it takes memory."""
+    most, done = max(256 * MIB // (8 * components * source.samples.width), 1), 0
+    for samples, stored in source.blocks(range(count), dtype=np.float64, padding=np.nan):
+        cuts = sorted({0, int(not done), *range(0, len(samples), most), len(samples)})
+        for part in map(slice, cuts, cuts[1:]):
+            rows = np.arange(done + part.start, done + part.stop, dtype=np.uint32)
+            yield rows, samples[part], {name: values[part] for name, values in stored.items()}
+        done += len(samples)
+
+
+def _by_instruction(
+    bench: Bench, source: TraceFile, trace: Reals, instructions: int, row: int
+) -> Reals:
+    if not instructions:
+        raise bench.never_opened()
+    if instructions > _MOST_INSTRUCTIONS:
+        raise LeaklabError(f"a fit takes a --window of at most {_MOST_INSTRUCTIONS:,} instructions")
+    present = trace[~np.isnan(trace)]
+    if not len(present) or len(present) % instructions:
+        raise LeaklabError(
+            f"trace {row:,} of {source.path} has {len(present):,} samples, but the window runs "
+            f"{instructions:,} instructions; a fit needs the same whole number of samples for "
+            "each. Set --window and --samples, or resample the traces"
+        )
+    return np.asarray(present.reshape(instructions, -1).mean(axis=1))

@@ -1,0 +1,1 @@
+"""What each trace is given: classes, shares and carried state."""

@@ -1,0 +1,49 @@
+"""Splitting a buffer into shares and joining them again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leaklab._target.manifest import Buffer
+
+Bytes = NDArray[np.uint8]
+
+
+def elements(buffer: Buffer, rows: Bytes) -> NDArray[np.int64]:
+    return np.ascontiguousarray(rows).view(f"<u{buffer.element_width}").astype(np.int64)
+
+
+def _encode(buffer: Buffer, numbers: NDArray[np.integer]) -> Bytes:
+    return numbers.astype(f"<u{buffer.element_width}").view(np.uint8)
+
+
+def uniform(buffer: Buffer, draw: Callable[[int], Bytes]) -> Bytes:
+    """Valid values of the buffer, from a source of rows of random bytes."""
+    if not buffer.modulus:
+        return draw(buffer.size)
+    # Reducing 64 bits leaves a bias below 2^-32.
+    wide = np.ascontiguousarray(draw(buffer.size // buffer.element_width * 8)).view("<u8")
+    return _encode(buffer, wide % np.uint64(buffer.modulus))
+
+
+def split(buffer: Buffer, values: Bytes, masks: list[Bytes]) -> list[Bytes]:
+    """The first share completes `masks`, which are the others."""
+    if not masks:
+        return [values]
+    if not buffer.modulus:
+        return [np.bitwise_xor.reduce([values, *masks]), *masks]
+    rest = sum(elements(buffer, mask) for mask in masks)
+    return [_encode(buffer, (elements(buffer, values) - rest) % buffer.modulus), *masks]
+
+
+def join(buffer: Buffer, rows: Bytes) -> Bytes:
+    if buffer.shares == 1:
+        return rows
+    shares = np.split(rows, buffer.shares, axis=1)
+    if not buffer.modulus:
+        return np.asarray(np.bitwise_xor.reduce(shares))
+    total = np.sum([elements(buffer, share) for share in shares], axis=0)
+    return _encode(buffer, total % buffer.modulus)

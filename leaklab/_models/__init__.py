@@ -1,0 +1,1 @@
+"""Leakage models, and the measurement chain."""

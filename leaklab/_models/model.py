@@ -1,0 +1,145 @@
+"""Leakage models: the bundled files, a user's file, or a Python function."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import Field, FiniteFloat, model_validator
+
+from leaklab import _native
+from leaklab._models import elmo_files
+from leaklab._models.measurement import MeasurementChain
+from leaklab._support.files import read_toml, suggest
+from leaklab._support.plugins import Function, load_function
+from leaklab._support.schema import Section, validate
+from leaklab.errors import LeaklabError
+
+ModelLike: TypeAlias = str | os.PathLike[str] | Function
+_BUNDLED = Path(__file__).parents[1] / "data" / "models"
+_LARGEST = 1e9
+Weight = Annotated[FiniteFloat, Field(ge=-_LARGEST, le=_LARGEST)]
+
+
+class _Weights(Section):
+    """In the order of `Component` in the models crate."""
+
+    result: Weight = 0
+    register_: Annotated[Weight, Field(alias="register")] = 0
+    memory: Weight = 0
+    bus: Weight = 0
+    operand: Weight = 0
+    address: Weight = 0
+    register_weight: Weight = 0
+    data: Weight = 0
+    data_weight: Weight = 0
+    address_weight: Weight = 0
+
+
+COMPONENTS = tuple(name.rstrip("_") for name in _Weights.model_fields)
+
+
+class _Elmo(Section):
+    coefficients: str | None = None
+    bus: bool = True
+
+
+class _ModelFile(Section):
+    format_version: Literal[1] = 1
+    weights: _Weights | None = None
+    elmo: _Elmo | None = None
+    python: str | None = None
+    noise: Annotated[Weight, Field(ge=0)] = 0
+    chain: MeasurementChain | None = None
+    fit: dict[str, str | float] = Field(default_factory=dict)
+    """What `leaklab fit` records of its traces and its quality. It changes no sample."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if sum(source is not None for source in (self.weights, self.elmo, self.python)) != 1:
+            raise ValueError("give one of [weights], [elmo] and `python`")
+        if self.weights and not any(self.weights.model_dump().values()):
+            raise ValueError("every weight is zero, so nothing could ever leak")
+        return self
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    noise: float
+    weights: Mapping[str, float] = field(default_factory=dict)
+    """Those that are not zero."""
+    elmo: Mapping[str, Any] | None = None
+    coefficients: str | None = None
+    function: Function | None = None
+    chain: MeasurementChain | None = None
+
+    @property
+    def is_by_position(self) -> bool:
+        """Whether the engine's own samples are final, so that they can be summed by position."""
+        return self.function is None and self.chain is None
+
+    def channels(self, separate: bool) -> list[tuple[str, ...]]:
+        """The components in each stream of samples."""
+        if separate and self.weights and self.is_by_position:
+            return [(component,) for component in self.weights]
+        return [tuple(self.weights) or ("elmo" if self.elmo else "python",)]
+
+    def native(self, separate: bool = False) -> _native.Model:
+        def vector(channel: tuple[str, ...]) -> list[float]:
+            return [self.weights[name] if name in channel else 0 for name in COMPONENTS]
+
+        if self.elmo:
+            source: dict[str, Any] = {"elmo": self.elmo}
+        else:
+            source = {"components": [vector(channel) for channel in self.channels(separate)]}
+        return _native.Model(
+            json.dumps({"source": source, "noise": self.noise * self.is_by_position})
+        )
+
+
+def bundled_models() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_BUNDLED.glob("*.toml"))}
+
+
+def load_model(
+    model: ModelLike, noise: float | None, coefficients: str | os.PathLike[str] | None
+) -> Model:
+    """`noise` and `coefficients` override what the model's file says."""
+    if noise is not None and not (math.isfinite(noise) and 0 <= noise <= _LARGEST):
+        raise LeaklabError(
+            f"--noise must be a standard deviation from 0 to {_LARGEST:g}, not {noise}"
+        )
+    if callable(model) or ".py:" in os.fspath(model):
+        name = getattr(model, "__name__", str(model))
+        function = load_function(model if callable(model) else os.fspath(model), "model")
+        return Model(name, noise or 0.0, function=function)
+    name = os.fspath(model)
+    path = bundled_models().get(name.lower(), Path(name))
+    if not path.exists():
+        raise LeaklabError(
+            f"the model {name!r} is neither a file nor one of {', '.join(bundled_models())}"
+            + suggest(name, bundled_models())
+        )
+    name = path.stem if path.parent == _BUNDLED else name
+    content = validate(_ModelFile, read_toml(path, "model file"), path)
+    noise = content.noise if noise is None else noise
+    if content.elmo:
+        chosen = content.elmo.coefficients or "m3"
+        chosen = chosen if chosen.lower() in elmo_files.PUBLISHED else str(path.parent / chosen)
+        chosen = os.fspath(coefficients or chosen)
+        elmo = {"rows": elmo_files.read_rows(elmo_files.locate(chosen)), "bus": content.elmo.bus}
+        return Model(name, noise, elmo=elmo, coefficients=chosen, chain=content.chain)
+    if coefficients:
+        raise LeaklabError(f"--coefficients is for ELMO, but the model is {name}; add --model elmo")
+    if content.weights:
+        weights = {c: w for c, w in content.weights.model_dump(by_alias=True).items() if w}
+        return Model(name, noise, weights=weights, chain=content.chain)
+    reference = str(content.python)
+    reference = str(path.parent / reference) if ".py:" in reference else reference
+    return Model(name, noise, function=load_function(reference, "model"), chain=content.chain)

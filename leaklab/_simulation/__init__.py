@@ -1,0 +1,1 @@
+"""Running a target on an engine, to make traces."""

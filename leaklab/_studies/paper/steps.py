@@ -1,0 +1,44 @@
+"""The measurements of the `paper` workflow. `paper_report` presents them."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+
+import leaklab
+from leaklab._report.explorer import explorable
+from leaklab._support.files import to_json, write_text
+from leaklab.errors import LeaklabError
+
+
+def gather(
+    folder: Path, name: str, reuse: Path | None, quick: bool, seed: int, threads: int, asked: str
+) -> None:
+    if not reuse:
+        out = Path("workflows", name)
+        leaklab.run(name, quick=quick, seed=seed, cores=threads, out=out, results=folder.parent)
+    elif (reuse / name / "summary.csv").is_file():
+        shutil.copytree(reuse / name, folder, dirs_exist_ok=True)
+    else:
+        raise LeaklabError(f"{reuse / name} has no summary.csv; run that workflow with --results")
+
+
+def measure(
+    result: Path,
+    scheme: str,
+    variant: str,
+    target: str,
+    test: str,
+    window: str | None,
+    traces: int,
+    seed: int,
+) -> None:
+    if test == "timing":
+        timed = leaklab.timing(target, traces=traces, fixed_values=1, seed=seed, threads=1)
+        content = timed.to_json() | {"cycles": timed.cycles.mean(), "instructions": None}
+    else:
+        found = leaklab.tvla(
+            target, traces=traces, window=window, fixed_values=1, seed=seed, threads=1
+        )
+        content = found.to_json() | {"findings": len(found.findings), "curve": explorable(found)}
+    write_text(result, to_json(content | {"scheme": scheme, "variant": variant, "test": test}))

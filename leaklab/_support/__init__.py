@@ -1,0 +1,1 @@
+"""Files, schemas and users' functions: what every layer needs."""

@@ -1,0 +1,96 @@
+"""Reading what people type, and writing so that a failure leaves nothing behind."""
+
+from __future__ import annotations
+
+import difflib
+import json
+import os
+import re
+import tempfile
+import tomllib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from leaklab.errors import LeaklabError
+
+MIB = 1 << 20
+
+
+def read_bytes(path: Path, what: str, limit: int) -> bytes:
+    """Read a file of at most `limit` bytes; `what` names its kind in a message."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(limit + 1)
+    except OSError as error:
+        raise LeaklabError(f"cannot read the {what} {path}: {error.strerror}") from error
+    if len(content) > limit:
+        raise LeaklabError(f"the {what} {path} is larger than the limit of {limit // MIB} MiB")
+    return content
+
+
+def read_text(path: Path, what: str, limit: int = 16 * MIB) -> str:
+    try:
+        return read_bytes(path, what, limit).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise LeaklabError(f"the {what} {path} is not UTF-8 text; save it as UTF-8") from error
+
+
+def read_toml(path: Path, what: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, what))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise LeaklabError(f"the {what} {path} is not valid TOML: {error}") from error
+
+
+def parse_hex(text: str) -> bytes:
+    """Bytes from hex in either case, with or without `0x`, spaces, commas or colons."""
+    groups = [group.removeprefix("0x") for group in re.split(r"[\s,:_]+", text.lower())]
+    if stray := re.search("[^0-9a-f]", "".join(groups)):
+        raise ValueError(f"{stray.group()!r} is not a hex digit")
+    if odd := next((group for group in groups if len(group) % 2), None):
+        raise ValueError(f"{odd[:16]!r} has an odd number of hex digits; write two for each byte")
+    return bytes.fromhex("".join(groups))
+
+
+def input_bytes(name: str, value: bytes | str) -> bytes:
+    try:
+        return parse_hex(value) if isinstance(value, str) else bytes(value)
+    except ValueError as error:
+        raise LeaklabError(f"the input {name!r}: {error}") from error
+
+
+def printable(text: str) -> str:
+    """Escape control characters, with which a symbol's name could break out of its line."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A clause that offers the nearest known name, or nothing."""
+    by_lower = {other.lower(): other for other in known}
+    close = difflib.get_close_matches(name.lower(), by_lower, n=1)
+    return f"; did you mean {by_lower[close[0]]!r}?" if close else ""
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` if the block succeeds."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".leaklab-") as folder:
+            scratch = Path(folder, path.name)
+            yield scratch
+            scratch.replace(path)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else str(error)
+        raise LeaklabError(f"cannot write {path}: {reason}") from error
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def to_json(content: object) -> str:
+    return json.dumps(content, indent=2, allow_nan=False) + "\n"

@@ -1,0 +1,273 @@
+"""The manifest's schema. The docstrings of its fields become the published JSON schema."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    WithJsonSchema,
+    model_validator,
+)
+
+from leaklab._support.files import MIB, parse_hex
+from leaklab._support.schema import AnyCase, Integer, Section
+
+CORES = ("cortex-m0", "cortex-m0+", "cortex-m3", "cortex-m4")
+MOST_RAM = 16 * MIB
+MOST_FLASH = 64 * MIB
+
+
+def _hex(value: object) -> bytes:
+    if not isinstance(value, str):
+        raise ValueError("write the hex digits in quotes")
+    return parse_hex(value)
+
+
+def _shorthand(table: type[Section], expand: Callable[[Any], Any]) -> BeforeValidator:
+    return BeforeValidator(expand, json_schema_input_type=table | int | str)
+
+
+def _or_just(table: type[Section], key: str, *kinds: type) -> BeforeValidator:
+    """Let a lone value stand for a table with that one key."""
+    return _shorthand(table, lambda value: {key: value} if isinstance(value, kinds) else value)
+
+
+def _stub(value: Any) -> Any:
+    if isinstance(value, str):
+        return {"action": value}
+    return {"returns": value} if isinstance(value, int) else value
+
+
+Hex = Annotated[
+    bytes,
+    PlainValidator(_hex),
+    PlainSerializer(lambda value: value.hex()),
+    WithJsonSchema({"type": "string"}),
+]
+Address = Annotated[Integer, Field(ge=0, lt=1 << 32)]
+Word = Annotated[Integer, Field(ge=-(1 << 31), lt=1 << 32)]
+Size = Annotated[Integer, Field(gt=0, le=MOST_RAM)]
+Role = Annotated[Literal["secret", "public", "random", "output"], AnyCase]
+Core = Annotated[Literal["cortex-m0", "cortex-m0+", "cortex-m3", "cortex-m4"], AnyCase]
+
+
+class ByteRange(Section):
+    start: Annotated[Integer, Field(ge=0)]
+    size: Size
+    role: Role
+    masking: bool = True
+    """For `random`: whether `--masks off` zeroes it."""
+
+
+class Buffer(Section):
+    size: Annotated[Integer, Field(ge=0, le=MOST_RAM)]
+    """Bytes of one share."""
+    max_size: Size | None = None
+    """Lets `--input` give it any length up to this."""
+    grows_with: str | None = None
+    """A buffer with a `max_size`. This one's length changes by as much as that one's."""
+    role: Role
+    fixed: Hex | None = None
+    """The value in the fixed class, or in every trace if it is public."""
+    constant: bool = False
+    """Keeps a public `fixed` value also where other inputs are random, as settings need."""
+    shares: Annotated[int, Field(ge=1, le=32)] = 1
+    """Fresh shares, one after another: XOR, or additive with `modulus`."""
+    modulus: Annotated[Integer, Field(ge=2, le=1 << 32)] | None = None
+    """Makes it an array of little-endian numbers below this."""
+    width: Literal[1, 2, 4] | None = None
+    """Bytes per number; by default the fewest that hold one."""
+    symbol: Address | str | None = None
+    """A global, or an address, to use instead of a place that the lab picks."""
+    ranges: list[ByteRange] = []
+    """Parts that have another role."""
+    masking: bool = True
+    """For `random`: whether `--masks off` zeroes it. False for shuffling and blinding."""
+    carried: bool = False
+    """Within a `chain`, each call gets what the one before left here."""
+    file: Path | None = None
+    """Values to use instead of uniform ones: a line of hex each, or a `.npy` of bytes."""
+
+    @property
+    def element_width(self) -> int:
+        fewest = next(width for width in (1, 2, 4) if (self.modulus or 2) <= 1 << 8 * width)
+        return self.width or fewest
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        roles = {self.role, *(part.role for part in self.ranges)}
+        if not self.size and not (self.max_size or self.grows_with):
+            raise ValueError("`size` must be greater than 0")
+        if (self.max_size or self.grows_with) and (self.ranges or self.file or self.modulus):
+            raise ValueError("a buffer of variable length takes no `ranges`, `file` or `modulus`")
+        if self.max_size and (self.grows_with or self.size > self.max_size):
+            raise ValueError("`max_size` must be at least `size`, and cannot go with `grows_with`")
+        if self.fixed is not None and len(self.fixed) != self.size:
+            raise ValueError(f"`fixed` has {len(self.fixed)} bytes, but `size` is {self.size}")
+        if self.fixed is not None and not roles & {"secret", "public"}:
+            raise ValueError(f"a buffer whose role is {self.role!r} cannot be `fixed`")
+        if self.constant and (self.fixed is None or roles != {"public"}):
+            raise ValueError("a `constant` buffer must be public and `fixed`")
+        if self.modulus and self.modulus > 1 << 8 * self.element_width:
+            raise ValueError(f"`modulus` does not fit in `width` = {self.width}")
+        if self.size % self.element_width:
+            raise ValueError(f"`size` is not a whole number of {self.element_width}-byte elements")
+        end = 0
+        for part in sorted(self.ranges, key=lambda part: part.start):
+            if part.start < end or part.start + part.size > self.size:
+                raise ValueError(f"the range at {part.start} overlaps another or the buffer's end")
+            if part.start % self.element_width or part.size % self.element_width:
+                raise ValueError(f"the range at {part.start} splits an element")
+            end = part.start + part.size
+        return self
+
+
+class Extent(Section):
+    start: Address
+    size: Annotated[Integer, Field(gt=0)]
+
+    @model_validator(mode="after")
+    def _whole_words(self) -> Self:
+        if self.start % 4 or self.size % 4 or self.start + self.size > 1 << 32:
+            raise ValueError("`start` and `size` must be multiples of 4, and end within 4 GiB")
+        return self
+
+
+class Region(Extent):
+    writable: bool = True
+
+
+class Peripheral(Extent):
+    reads: Address = 0
+    """What every register in it reads as. Writes are ignored."""
+
+
+class Rng(Section):
+    start: Annotated[Address, Field(multiple_of=4, lt=(1 << 32) - 12)]
+    masking: bool = True
+
+
+class Accelerator(Section):
+    model: Annotated[Literal["hwcrypt"], AnyCase]
+    start: Annotated[Address, Field(multiple_of=0x100, lt=(1 << 32) - 0x100)]
+    masking: bool = False
+    """Whether the firmware has it use masks, which `--masks off` then zeroes."""
+
+
+class Memory(Section):
+    flash: Extent = Field(default_factory=lambda: Extent(start=0x0800_0000, size=MIB))
+    ram: Extent = Field(default_factory=lambda: Extent(start=0x2000_0000, size=128 * 1024))
+    """Holds the lab's buffers and the stack, besides the ELF's own data."""
+    regions: list[Region] = []
+    """Further memory, such as CCM."""
+    peripherals: list[Peripheral] = []
+    accelerators: Annotated[list[Accelerator], Field(max_length=4)] = []
+    """Modelled peripherals, which take time and leak."""
+    rng: Annotated[Rng, _or_just(Rng, "start", int, str)] | None = None
+    """Where an STM32 random number generator is, fed from the seed."""
+
+
+class Stub(Section):
+    action: Annotated[Literal["return", "randombytes", "random_word"], AnyCase] = "return"
+    returns: Word | None = None
+    pointer: Literal[0, 1, 2, 3] = 0
+    """For `randombytes`: which argument is the address."""
+    length: Literal[0, 1, 2, 3] = 1
+    """For `randombytes`: which argument is the count of bytes."""
+    masking: bool = True
+
+
+class Call(Section):
+    call: Address | str
+    args: Annotated[list[Word | str], Field(max_length=64)] = []
+
+
+class Declassified(Section):
+    reason: Annotated[str, Field(pattern=r"\S")]
+    callees: bool = False
+    """Also excuse what this code calls, on those calls alone."""
+
+
+class Manifest(Call):
+    """One operation of one firmware image."""
+
+    format_version: Literal[1] = 1
+    description: str = ""
+    elf: Path | None = None
+    sources: list[Path] = []
+    """C and assembly files to compile instead of `elf`."""
+    includes: list[Path] = []
+    defines: dict[str, int | str] = {}
+    core: Core = "cortex-m4"
+    setup: list[Annotated[Call, _or_just(Call, "call", int, str)]] = []
+    """Functions that run before `call`, unobserved."""
+    window: str | None = None
+    """A function or `start..end`; `#n` after either picks the n-th passage."""
+    leave_out: list[str] = []
+    """Functions or ranges that give no samples, with all that they call."""
+    declassify: dict[str, Annotated[Declassified, _or_just(Declassified, "reason", str)]] = {}
+    max_instructions: Annotated[Integer, Field(gt=0, le=1 << 40)] = 20_000_000
+    chain: Annotated[int, Field(ge=1, le=128)] = 1
+    """How many calls in a row hand on the `carried` buffers, before a fresh start."""
+    generator: str | None = None
+    """`file.py:function` or `module:function`, which makes inputs from a `leaklab.Draw`."""
+    oracle: str | None = None
+    """Likewise a function from the buffers and `defines` to the right outputs, for `crosscheck`."""
+    scheme: str | None = None
+    """Whose attacks apply. By default the buffers' names and sizes tell."""
+    buffers: dict[str, Buffer] = {}
+    memory: Memory = Field(default_factory=Memory)
+    stubs: dict[str, Annotated[Stub, _shorthand(Stub, _stub)]] = {}
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {name: buffer.size for name, buffer in self.buffers.items()}
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if (self.elf is None) == (not self.sources):
+            raise ValueError("give either `elf` or `sources`")
+        carried = [buffer for buffer in self.buffers.values() if buffer.carried]
+        if bool(carried) != (self.chain > 1):
+            raise ValueError("`carried` buffers and a `chain` of at least 2 need each other")
+        for name, buffer in self.buffers.items():
+            leader = self.buffers.get(buffer.grows_with or "")
+            if buffer.grows_with and not (leader and leader.max_size):
+                raise ValueError(f"`grows_with` of {name!r} must name a buffer with a `max_size`")
+        return self
+
+
+def _standard_bounds(schema: Any) -> Any:
+    """Pydantic leaves the bounds that follow a validator under its own names."""
+    names = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
+    names["multiple_of"] = "multipleOf"
+    if isinstance(schema, dict):
+        return {names.get(key, key): _standard_bounds(value) for key, value in schema.items()}
+    return [_standard_bounds(item) for item in schema] if isinstance(schema, list) else schema
+
+
+def json_schema() -> dict[str, Any]:
+    """The schema of a manifest file, which unlike `Manifest` may extend others and hold several."""
+    schema = Manifest.model_json_schema()
+    keys = dict(schema["properties"])
+    paths = {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]}
+    operation = {"type": "object", "properties": keys, "additionalProperties": False}
+    schema["properties"] |= {
+        "extends": {"description": "Manifests that this one adds to.", **paths},
+        "operations": {
+            "description": "Tables that each add to the top level, chosen as `file.toml:name`.",
+            "type": "object",
+            "additionalProperties": operation,
+        },
+    }
+    del schema["required"]
+    # A file may state only part of a buffer, and leave the rest to the one that it extends.
+    del schema["$defs"]["Buffer"]["required"]
+    schema = _standard_bounds(schema)
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

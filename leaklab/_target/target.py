@@ -1,0 +1,136 @@
+"""A manifest with its firmware built and laid out."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from leaklab._support.arguments import takes_numpy
+from leaklab._support.files import input_bytes
+from leaklab._target.catalogue import Reference, find_manifest, read_manifest
+from leaklab._target.firmware import Firmware
+from leaklab._target.layout import Layout
+from leaklab._target.manifest import CORES, Manifest
+from leaklab.errors import LeaklabError
+
+
+@dataclass(frozen=True, repr=False)
+class Target:
+    """Firmware ready to run. `leaklab.build` makes one, and every verb takes one."""
+
+    name: str
+    core: str
+    compiler: str | None
+    """None, like `opt`, for an ELF that the user built."""
+    opt: str | None
+    reference: Reference
+    manifest: Manifest
+    firmware: Firmware
+    layout: Layout
+
+    def __repr__(self) -> str:
+        return f"Target({self.name!r}, core={self.core!r})"
+
+    @property
+    def path(self) -> Path:
+        """Of the manifest."""
+        return self.reference.path
+
+    @property
+    def elf(self) -> Path:
+        return self.firmware.path
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "target": self.name,
+            "core": self.core,
+            "compiler": self.compiler,
+            "opt": self.opt,
+            "elf_sha256": self.firmware.digest,
+        }
+
+    def altered(self, **changes: Any) -> Target:
+        """The same firmware under other keys of the manifest."""
+        manifest = self.manifest.model_copy(update=changes)
+        return replace(self, manifest=manifest, layout=Layout(manifest, self.firmware))
+
+    def sized_for(self, inputs: Mapping[str, bytes | str]) -> Target:
+        """With each buffer of variable length as long as its input."""
+        buffers, growth = self.manifest.buffers, {}
+        for name, value in inputs.items():
+            if name in buffers and (most := buffers[name].max_size):
+                if (size := len(input_bytes(name, value))) > most:
+                    raise LeaklabError(
+                        f"the input {name!r} has {size:,} bytes; the limit is {most:,}"
+                    )
+                growth[name] = size - buffers[name].size
+        resized = {
+            name: buffer.model_copy(update={"size": max(buffer.size + more, 0), "fixed": None})
+            for name, buffer in buffers.items()
+            if (more := growth.get(buffer.grows_with or name))
+        }
+        return self.altered(buffers=buffers | resized) if resized else self
+
+    def with_operation(self, operation: str) -> Target:
+        """The same firmware under another operation of the manifest's file."""
+        manifest = read_manifest(replace(self.reference, operation=operation))
+        return self.altered(**dict(manifest) | {"core": self.core})
+
+
+TargetLike: TypeAlias = Target | str | os.PathLike[str]
+
+
+@takes_numpy
+def build(
+    target: TargetLike,
+    *,
+    compiler: str | None = None,
+    opt: str | None = None,
+    core: str | None = None,
+) -> Target:
+    """Load a manifest or `scheme/variant:operation`, compiling its sources if they changed.
+
+    Sources are built by Clang at O3 for the manifest's core, unless told otherwise.
+    """
+    if isinstance(target, Target):
+        if compiler or opt or core:
+            raise LeaklabError("this target is already built; pass the options to leaklab.build")
+        return target
+    reference, manifest = find_manifest(target)
+    path = reference.path
+    if core:
+        if (core := core.lower()) not in CORES and (core := f"cortex-{core}") not in CORES:
+            raise LeaklabError(f"unknown core {core!r}; choose from {', '.join(CORES)}")
+        manifest = manifest.model_copy(update={"core": core})
+    if manifest.elf and (compiler or opt):
+        raise LeaklabError(f"{path} names an ELF, so --compiler and --opt have nothing to build")
+    if not (elf := manifest.elf):
+        compiler = (compiler or "clang").lower()
+        opt = "O" + (opt or "O3").lower().removeprefix("-").removeprefix("o")
+        elf = _compile(manifest, compiler, opt)
+    firmware = Firmware(elf)
+    try:
+        layout = Layout(manifest, firmware)
+    except LeaklabError as error:
+        raise LeaklabError(f"{path}: {error}") from error
+    return Target(
+        os.fspath(target), manifest.core, compiler, opt, reference, manifest, firmware, layout
+    )
+
+
+def _compile(manifest: Manifest, compiler: str, opt: str) -> Path:
+    from leaklab._target.compiler import compile_firmware
+
+    return compile_firmware(
+        manifest.sources,
+        includes=manifest.includes,
+        defines=manifest.defines,
+        call=[manifest.call] if isinstance(manifest.call, str) else [],
+        core=manifest.core,
+        compiler=compiler,
+        opt=opt,
+        flash=manifest.memory.flash.start,
+    )

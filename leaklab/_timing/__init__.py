@@ -1,0 +1,1 @@
+"""Time as a side channel. Nothing here needs a power model."""

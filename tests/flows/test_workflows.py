@@ -1,0 +1,204 @@
+"""Studies, shards, reruns, interruptions and plain Snakemake."""
+
+import json
+import os
+import re
+import resource
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+import yaml
+from conftest import ROOT
+from workflow_runs import SMALL, finished_rules, summary_of
+
+import leaklab
+from leaklab._assessment.plan import Plan
+from leaklab._assessment.simulated import assess, write_shard
+from leaklab._flows.settings import HOME, workflows
+from leaklab._simulation.setup import Setup
+
+REJECTING = """
+    ldr r2, [r0]
+1:  ldrb r3, [r1]; adds r1, #1; eors r2, r3; lsrs r3, #1; bcs 1b
+    bx lr
+"""
+BUFFERS = 'key = { size = 4, role = "secret" }\ncoins = { size = 64, role = "random" }'
+
+
+@pytest.fixture
+def sharded(firmware, tmp_path):
+    def write(plan, count, **options):
+        setup = Setup.of(firmware(REJECTING, BUFFERS, '["key", "coins"]'), options)
+        paths = [tmp_path / f"{index}.zip" for index in range(count)]
+        for index, path in enumerate(paths):
+            write_shard(setup, plan, index, count, path)
+        return setup, paths
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("plan", "count", "noise"),
+    [(Plan(1001), 7, 0), (Plan(900, order=3, separate=True), 3, 1.5), (Plan(6), 8, 0)],
+)
+def test_shards_merge_to_the_single_machine_answer(sharded, plan, count, noise):
+    setup, paths = sharded(plan, count, noise=noise)
+    whole, merged = assess(setup, plan), assess(setup, replace(plan, shards=paths))
+    assert np.array_equal(whole.t_by_order, merged.t_by_order)
+    assert whole.to_json() | {"history": 0} == merged.to_json() | {"history": 0}
+    assert whole.history[-1] == merged.history[-1]
+
+
+def test_wrong_shards_are_refused(sharded):
+    setup, paths = sharded(Plan(400), 2)
+    for other, given, said in (
+        (setup, paths[:1], "hold 200 traces instead of 400"),
+        (setup, paths[::-1], "out of order"),
+        (replace(setup, seed=1), paths, "another campaign"),
+    ):
+        with pytest.raises(leaklab.LeaklabError, match=said):
+            assess(other, Plan(400, shards=given))
+    paths[1].write_bytes(paths[1].read_bytes()[:-200] + bytes(200))
+    with pytest.raises(leaklab.LeaklabError, match="cannot merge the shard"):
+        assess(setup, Plan(400, shards=paths))
+
+
+def test_the_documented_study(cli, tmp_path):
+    text = (ROOT / "docs" / "workflows.md").read_text()
+    study = re.search(r"^```yaml\n(.*?)^```", text, re.M | re.S)[1]
+    (tmp_path / "Study.YML").write_bytes(("\ufeff" + study).replace("\n", "\r\n").encode())
+    assert "cpa traces" in cli("run", "Study.YML", "--cores", 1).stdout
+    out = tmp_path / "leaklab-out" / "Study"
+    costs = pd.read_csv(out / "tables" / "cost.csv").set_index("build")
+    assert costs.level["plain-clang-Os"] == "Os" and costs["whole call"].nunique() == 4
+    verdicts = pd.read_csv(out / "tables" / "assessments.csv").set_index("build").verdict
+    assert (verdicts["plain-clang"], verdicts["masked-clang"]) == ("leak", "clean")
+    attacks = pd.read_csv(out / "tables" / "key-attacks.csv").set_index("build")
+    assert attacks["keys recovered"]["plain-clang"] == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("target: x", "no setting 'target'; did you mean 'targets'"),
+        ("compilers: [icc]", "compilers.0"),
+        ("noises: [-1]", "noises.0"),
+        ("targets: {a: aes128/plian:encrypt}", "did you mean 'aes128/plain'"),
+        ("compilers: [clang, clang -O1, clang -O2]", "up to 8 builds, not 9"),
+        ("- 1", "key: value"),
+    ],
+)
+def test_a_bad_study_is_named(invoke, tmp_path, text, said):
+    (tmp_path / "study.yaml").write_text(text)
+    assert said in invoke("run", "study.yaml", status=2).stderr
+
+
+def test_only_what_changed_runs_again(firmware, tmp_path):
+    one, two = firmware("ldr r2, [r0]; bx lr"), firmware("ldr r3, [r0]; bx lr")
+    study = SMALL | {"targets": {"one": str(one), "two": str(two)}}
+
+    def rerun(**changes):
+        leaklab.run(config=study | changes, out=tmp_path / "out", cores=1)
+        return finished_rules(tmp_path / "out")
+
+    assert rerun() == {"build": 2, "assess": 2, "sweep": 2, "report": 1}
+    one.with_suffix(".S").touch()
+    assert rerun() == {}
+    assert rerun(noises=[1, 2]) == {"sweep": 2, "report": 1}
+    source = two.with_suffix(".S")
+    source.write_text(source.read_text().replace("r3", "r2"))
+    assert rerun(noises=[1, 2]) == {"build": 1, "assess": 1, "sweep": 2, "report": 1}
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    leaklab.run(config=SMALL, out=(out := tmp_path_factory.mktemp("whole")), cores=1)
+    return summary_of(out)
+
+
+def start(tmp_path, study=SMALL, **options):
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
+    command = [sys.executable, "-m", "leaklab", "run", "study.yaml", "--out", "out", "--cores", "1"]
+    return subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, **options)
+
+
+@pytest.mark.parametrize(
+    ("number", "everyone", "steps"),
+    [(signal.SIGKILL, True, 1), (signal.SIGKILL, False, 2), (signal.SIGINT, False, 3)],
+)
+def test_a_killed_run_resumes_to_the_same_answer(tmp_path, undisturbed, number, everyone, steps):
+    study = SMALL | {"assessment": SMALL["assessment"] | {"shards": 2}}
+    with start(tmp_path, study) as running:
+        assert any(line.startswith(f"{steps} of") for line in running.stderr)
+        time.sleep(0.2)
+        family = psutil.Process(running.pid).children(recursive=True)
+        for process in [running, *family * everyone]:
+            with suppress(ProcessLookupError):
+                os.kill(process.pid, number)
+    assert running.returncode and not (tmp_path / "out" / "report.html").exists()
+    leaklab.run(config=study, out=tmp_path / "out", cores=1)
+    assert finished_rules(tmp_path / "out")["report"] == 1
+    assert not any(each.is_running() and each.status() != "zombie" for each in family)
+    assert summary_of(tmp_path / "out") == undisturbed
+
+
+def test_a_run_that_cannot_write_resumes_to_the_same_answer(tmp_path, undisturbed):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
+
+    with start(tmp_path, preexec_fn=limit) as running:
+        said = running.stderr.read()
+    assert running.returncode == 2 and "File too large" in said and "Traceback" not in said
+    assert not list((tmp_path / "out").rglob(".leaklab-*"))
+    leaklab.run(config=SMALL, out=tmp_path / "out", cores=1)
+    assert summary_of(tmp_path / "out") == undisturbed
+
+
+def snakemake(folder, *arguments):
+    command = [sys.executable, "-m", "snakemake", "-s", HOME / "Snakefile", "-d", folder]
+    done = subprocess.run([*command, *arguments], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_plain_snakemake_gives_the_same_answer(tmp_path, undisturbed):
+    (tmp_path / "study.json").write_text(json.dumps(SMALL))
+    snakemake(tmp_path, "--cores", "1", "--configfile", tmp_path / "study.json")
+    assert summary_of(tmp_path) == undisturbed
+
+
+@pytest.mark.parametrize("name", workflows())
+def test_snakemakes_lint_passes(tmp_path, name):
+    snakemake(tmp_path, "--lint", "--config", f"workflow={name}", "quick=True")
+
+
+def test_the_paper_workflow(tmp_path):
+    bundled = yaml.safe_load((HOME / "config" / "paper.yaml").read_text())["schemes"]
+    schemes = {name: None for name in bundled if name not in ("AES-128", "ML-KEM-768")}
+    schemes |= {"ML-KEM-768": {"variants": ["plain"]}, "AES-128": {"variants": ["plain", "masked"]}}
+    config = {"reuse": ROOT / "results", "schemes": schemes}
+    leaklab.run("paper", quick=True, config=config, out=tmp_path / "out", results=tmp_path, cores=1)
+    overview = pd.read_csv(tmp_path / "paper" / "overview.csv")
+    assert overview.leakage.tolist() == ["leak", "clean", "leak"]
+    assert overview.within.tolist() == ["whole call", "whole call", "poly_tomsg"]
+    attacks = pd.read_csv(ROOT / "results" / "attacks" / "summary.csv")
+    known = attacks.query("case == 'aes-template' and noise == 1 and metric == 'traces_needed'")
+    assert overview["traces needed"][:2].tolist() == known.value.iloc[[0, 2]].tolist()
+    figures = list(Path(tmp_path, "paper").glob("*.pdf"))
+    assert len(figures) == 5
+    for figure in figures:
+        content = figure.read_bytes()
+        assert b"/FontFile2" in content and b"/Type3" not in content
+        assert b"/MediaBox [ 0 0 239.76 " in content
+        assert len(pd.read_csv(figure.with_suffix(".csv")))
+        assert json.loads(figure.with_suffix(".json").read_text())["sources"]
+    latex = (tmp_path / "out" / "print" / "kyber" / "table-4-1.tex").read_text()
+    assert r"poly\_tomsg &" in latex
