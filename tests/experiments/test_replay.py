@@ -55,7 +55,7 @@ def test_a_changed_elf_is_a_mismatch(experiment, invoke):
     ("change", "named"),
     [
         (lambda e: e["result"].update(verdict="clean"), "result.verdict was clean"),
-        (lambda e: e["result"]["findings"].pop(), "result.findings had"),
+        (lambda e: e["result"]["findings"].pop(), "is newly listed"),
         (lambda e: e["result"].update(notes=[]), "has been edited"),
         (lambda e: e["options"].update(seed=6), "result.max_finite_t was"),
     ],
