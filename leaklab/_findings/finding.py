@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -57,6 +58,62 @@ class Transition:
 
 
 @dataclass(frozen=True)
+class Gap:
+    """A confirmed difference in one component, for one class of inputs, on one call path."""
+
+    component: str
+    inputs: str
+    """The name of the input class, such as `sparse`."""
+    size: float
+    """The largest gap between the means, in the model's units."""
+    error: float = 0.0
+    """The standard error of `size`."""
+    visits: int = 1
+    """At how many program positions this component leaks for this class."""
+    order: int = 1
+    """The lowest at which it leaks."""
+    test: Literal["moment", "distribution", "tuple"] = "moment"
+    """What found it: a t-test on one sample, else a test of its distribution, else of several."""
+
+
+@dataclass(frozen=True)
+class Witness:
+    """Two calls whose timing differs at the finding. Each gives its input buffers in hex."""
+
+    first: Mapping[str, str]
+    second: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class CallPath:
+    """One chain of calls through which an instruction leaks."""
+
+    callers: tuple[Frame, ...] = ()
+    """Each at the line of its call, innermost first. Inlined calls count like any other."""
+    calls: tuple[int, ...] = ()
+    """The addresses of the call instructions, innermost first."""
+    secrets: tuple[str, ...] = ()
+    """The buffers, stubs or devices whose secret reached it."""
+    visits: int = 0
+    """At how many program positions it leaks on this path; 0 where they are not counted."""
+    gaps: tuple[Gap, ...] = ()
+    witness: Witness | None = None
+    """For timing. None if no two runs differed, though the secret reaches the instruction."""
+    forced: bool = False
+    """Reached only by turning a branch the way that no input did."""
+    declassified: str | None = None
+    """The reason, if this path is excused."""
+
+
+def call_path(firmware: Firmware, address: int, calls: Sequence[int], **known: Any) -> CallPath:
+    """`calls` come outermost first, as the emulator gives them. `known` fills the other fields."""
+    inward = tuple(reversed(calls))
+    frames = firmware.locate([address, *inward])
+    callers = (*frames[address][1:], *(frame for call in inward for frame in frames[call]))
+    return CallPath(callers, inward, **known)
+
+
+@dataclass(frozen=True)
 class Finding:
     kind: Kind
     address: int
@@ -79,7 +136,9 @@ class Finding:
     partner: Place | None = None
     """The other instruction of a bivariate leak."""
     declassified: str | None = None
-    """The manifest's reason, if it excuses this."""
+    """The manifest's reason, if it excuses this on every path."""
+    paths: tuple[CallPath, ...] = ()
+    """Every way in which it was reached while it leaked, excused ones too."""
 
     @property
     def others(self) -> list[Place]:
