@@ -8,8 +8,7 @@ import os
 import sys
 from pathlib import Path
 
-import platformdirs
-
+from leaklab._support.cache import cache_directory
 from leaklab._support.files import MIB, read_bytes, read_text
 from leaklab.errors import LeaklabError
 
@@ -25,16 +24,14 @@ _LICENCE = ("LICENSE.txt", "2b6f9db3362cfe50f861b8f345ed1a7376bf699d251e99944208
 _ROWS, _COLUMNS = 2153, 5
 
 
-def _cache() -> Path:
-    return Path(
-        os.environ.get("LEAKLAB_CACHE_DIR") or platformdirs.user_cache_dir("leaklab"), "elmo"
-    )
-
-
 def on_disk(name: str) -> Path | None:
     """A published file that is already here, checked against its digest."""
     file, digest = PUBLISHED[name]
-    folders = [Path(folder) for folder in (os.environ.get("LEAKLAB_ELMO_DIR"), _cache()) if folder]
+    folders = [
+        Path(folder)
+        for folder in (os.environ.get("LEAKLAB_ELMO_DIR"), cache_directory("elmo"))
+        if folder
+    ]
     path = next((folder / file for folder in folders if (folder / file).is_file()), None)
     if path is not None:
         # A checkout on Windows may have changed the line ends.
@@ -64,7 +61,11 @@ def _download(file: str, digest: str) -> Path:
     def fetch(name: str, known: str) -> Path:
         url = f"{origin.rstrip('/')}/{name}"
         downloader = pooch.HTTPDownloader(timeout=20)
-        return Path(pooch.retrieve(url, known, fname=name, path=_cache(), downloader=downloader))
+        return Path(
+            pooch.retrieve(
+                url, known, fname=name, path=cache_directory("elmo"), downloader=downloader
+            )
+        )
 
     try:
         licence, path = fetch(*_LICENCE), fetch(file, digest)

@@ -11,9 +11,8 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 from leaklab import _native
+from leaklab._support.cache import cache_directory
 from leaklab.errors import LeaklabError
 
 ENGINES = ("lockstep", "unicorn", "renode", "qemu")
@@ -115,8 +114,7 @@ def _renode_cache() -> Path:
     """What one installation of Renode has compiled may not suit another."""
     path = locate("renode").resolve()
     installation = os.fsencode(f"{path} {path.stat().st_mtime_ns}")
-    root = os.environ.get("LEAKLAB_CACHE_DIR") or platformdirs.user_cache_dir("leaklab")
-    return Path(root).resolve() / "renode" / hashlib.sha256(installation).hexdigest()[:16]
+    return cache_directory("renode") / hashlib.sha256(installation).hexdigest()[:16]
 
 
 def _choose_vector_path() -> None:

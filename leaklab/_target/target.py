@@ -110,7 +110,7 @@ def build(
     if not (elf := manifest.elf):
         compiler = (compiler or "clang").lower()
         opt = "O" + (opt or "O3").lower().removeprefix("-").removeprefix("o")
-        elf = _compile(manifest, compiler, opt)
+        elf = _compile(manifest, path, compiler, opt)
     firmware = Firmware(elf)
     try:
         layout = Layout(manifest, firmware)
@@ -121,8 +121,9 @@ def build(
     )
 
 
-def _compile(manifest: Manifest, compiler: str, opt: str) -> Path:
+def _compile(manifest: Manifest, path: Path, compiler: str, opt: str) -> Path:
     from leaklab._target.compiler import compile_firmware
+    from leaklab._target.objects import bundle_folder
 
     return compile_firmware(
         manifest.sources,
@@ -133,4 +134,5 @@ def _compile(manifest: Manifest, compiler: str, opt: str) -> Path:
         compiler=compiler,
         opt=opt,
         flash=manifest.memory.flash.start,
+        is_bundled=path.resolve().is_relative_to(bundle_folder()),
     )

@@ -13,8 +13,8 @@ import gmpy2
 import numpy as np
 
 from leaklab._inputs.population import Values
+from leaklab._support.cache import cache_directory
 from leaklab._support.files import write_text
-from leaklab._target.compiler import cache_directory
 from leaklab._target.target import Target, build
 from leaklab._timing.bucketing import game
 from leaklab.errors import LeaklabError
@@ -45,7 +45,7 @@ def group(bits: int, primes: str = "safe") -> Group:
     # p is 3 modulo 4 for a safe prime, and otherwise 1 modulo 2q.
     start, step = _number(f"{primes} {bits}", bits), 4 if is_safe else 2 * q
     start += (3 if is_safe else 1) - start % step
-    cached = cache_directory().with_name("groups") / f"{primes}-{bits}.txt"
+    cached = cache_directory("groups") / f"{primes}-{bits}.txt"
     known: list[int] = []
     with suppress(OSError, ValueError):
         known = [int(cached.read_text())]

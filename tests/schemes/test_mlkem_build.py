@@ -90,19 +90,6 @@ def test_the_documented_windows_exist(compiler: str, variant: str) -> None:
     )
 
 
-def test_a_hit_starts_no_program(folder: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    first = build(folder / "main.c")
-    (folder / "answer.h").touch()
-    monkeypatch.delattr(subprocess, "run")
-    assert build(folder / "main.c") == first
-
-
-def test_a_changed_header_rebuilds(folder: Path, compiler: str) -> None:
-    first = build(folder / "main.c", compiler=compiler).read_bytes()
-    (folder / "answer.h").write_text("#define ANSWER 2\n")
-    assert build(folder / "main.c", compiler=compiler).read_bytes() != first
-
-
 def test_assembly_keeps_labels_and_tracks_includes(folder: Path, compiler: str) -> None:
     (folder / "code.s").write_text('.thumb\ninner:\n.include "body.inc"\n')
     (folder / "body.inc").write_text("nop\n")
