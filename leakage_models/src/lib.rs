@@ -1,12 +1,15 @@
 //! Turns an engine's events into power samples. Nothing here knows an engine or a scheme.
 
-mod bit_count;
 mod components;
+mod counter;
 mod elmo;
-mod fused;
+mod feeds;
 mod noise;
+mod one_pass;
 pub mod origins;
+mod values;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use emulation::lanes::{Lanes, Mask};
@@ -14,14 +17,14 @@ use emulation::spec::Spec;
 use emulation::{Cause, Probe, Trace, Visit};
 use serde::Deserialize;
 
-pub use components::{COMPONENTS, Component, Weights, latched};
+pub use components::COMPONENTS;
 pub use elmo::Elmo;
 pub use noise::gaussian;
 
 /// One sample in each lane. Only the visit's observed lanes mean anything.
 #[derive(Clone, Copy)]
 pub enum Samples<'a, const N: usize> {
-    /// Each a sum of components, so at most `COMPONENTS` times `MOST_BITS`.
+    /// Each a sum of components, so at most `MOST_BITS` for each of them.
     Counts(&'a Lanes<N>),
     /// Counts, with the sum over all lanes of them and of their squares.
     Summed(&'a Lanes<N>, [u32; 2]),
@@ -44,6 +47,20 @@ impl<const N: usize> Samples<'_, N> {
 /// The most that one component counts in one instruction: 32 registers and a write-back.
 pub const MOST_BITS: u32 = 33 * 32;
 
+/// One of the counts that a component adds up in one instruction: the weight of one word, or the
+/// distance between two.
+#[derive(Clone, Copy)]
+pub struct Single<'a, const N: usize> {
+    /// Its place in `COMPONENTS`.
+    pub component: usize,
+    /// Its order among the instruction's counts of that component, the same on every engine.
+    pub index: usize,
+    /// The visit's lanes that have it, observed or not: a condition can fail in the others.
+    pub lanes: Mask,
+    /// At most 32, or up to 1,024 for the state of an accelerator. Only `lanes` mean anything.
+    pub counts: &'a Lanes<N>,
+}
+
 /// Takes a model's samples for the visits in which some lane is observed.
 pub trait Sink<const N: usize> {
     fn start(&mut self, traces: &[Trace]);
@@ -51,13 +68,49 @@ pub trait Sink<const N: usize> {
     /// Called for each channel in turn, and equally often on every visit to a block.
     fn sample(&mut self, address: u32, samples: Samples<N>);
     fn leave(&mut self, targets: &[(u32, Mask)]);
+    /// Whether to call `single`, which costs time.
+    fn wants_singles(&self) -> bool {
+        false
+    }
+    /// Called for each count in a channel, unweighted and without noise, just before the `sample`
+    /// that it is part of. ELMO has none.
+    fn single(&mut self, _address: u32, _single: Single<N>) {}
+}
+
+/// The components of one stream of samples, by their place in `COMPONENTS`, and their weights.
+#[derive(Deserialize)]
+#[serde(try_from = "BTreeMap<String, f64>")]
+pub struct Channel(Vec<(usize, f64)>);
+
+impl TryFrom<BTreeMap<String, f64>> for Channel {
+    type Error = String;
+
+    fn try_from(weights: BTreeMap<String, f64>) -> Result<Self, String> {
+        let known = |(name, weight): (String, f64)| {
+            Ok((components::find(&name).ok_or(format!("no component is called {name}"))?, weight))
+        };
+        let mut weights = weights.into_iter().map(known).collect::<Result<Vec<_>, String>>()?;
+        weights.sort_by_key(|&(component, _)| component);
+        Ok(Self(weights))
+    }
+}
+
+impl Channel {
+    /// Whether every weight is 1, so that its samples are whole numbers.
+    pub fn gives_counts(&self) -> bool {
+        self.0.iter().all(|&(_, weight)| weight == 1.0)
+    }
+
+    pub fn components(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().map(|&(component, _)| component)
+    }
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
-    /// One channel for each set of weights. Each weighs something, and no two the same component.
-    Components(Vec<Weights>),
+    /// Each channel weighs something, and no two the same component.
+    Components(Vec<Channel>),
     Elmo(Box<Elmo>),
 }
 
@@ -78,7 +131,7 @@ impl Model {
 
     /// A bound on the magnitude of any sample.
     pub fn span(&self) -> f64 {
-        let total = |weights: &Weights| weights.iter().map(|w| w.abs()).sum::<f64>();
+        let total = |channel: &Channel| channel.0.iter().map(|(_, w)| w.abs()).sum::<f64>();
         let signal = match &self.source {
             Source::Components(channels) => {
                 channels.iter().map(total).fold(0.0, f64::max) * f64::from(MOST_BITS)
@@ -103,7 +156,7 @@ impl Model {
             sink
         };
         match &self.source {
-            Source::Components(channels) => run(&mut components::Counter::new(channels, sink)),
+            Source::Components(channels) => run(&mut counter::Counter::new(channels, sink)),
             Source::Elmo(elmo) => run(&mut elmo::Evaluator::new(elmo, spec, sink)),
         }
     }

@@ -1,31 +1,37 @@
 //! Finds the other half of a transition: the instruction that left the old value, and where.
 
-use emulation::isa::{REGISTERS, Source};
+use emulation::isa::REGISTERS;
 use emulation::lanes::{Lanes, Mask, each, first};
 use emulation::{Cause, Probe, Step, Trace, Visit};
 use rustc_hash::FxHashMap;
 
-use crate::{COMPONENTS, Component, latched};
+use crate::components::COMPONENTS;
+use crate::elmo::{Class, History};
+use crate::feeds::Place;
+use crate::values::{Bits, Value, Walker, with_count};
+use crate::{Channel, Model, Source};
 
-/// Stands for the state on entry, as no instruction has an odd address.
-pub const ENTRY: u32 = 1;
 /// Stands for an accelerator's state registers, after those of the processor.
-const ACCELERATOR: u32 = REGISTERS as u32;
+pub const ACCELERATOR: u32 = REGISTERS as u32;
 
-/// Two values met in one place, in some lanes of a chosen instruction. A `Result` meets zero.
+/// One of a component's counts, in some lanes of a chosen instruction.
 pub struct Meeting {
     /// Which choice it belongs to.
     pub choice: usize,
-    pub component: Component,
-    /// Its order among that instruction's meetings of this component.
+    pub component: &'static str,
+    /// Its order among that instruction's counts of this component.
     pub index: usize,
     /// The register, the cell's address or the latch, as the first lane had it.
     pub place: u32,
-    /// The instruction that had left the old value, likewise.
-    pub earlier: u32,
-    /// How many lanes, and the sum of their distances and of the squares.
+    /// The instruction that had left the old value, likewise. None if the call found it there, or
+    /// if the count is of one value.
+    pub earlier: Option<u32>,
+    /// How many lanes, and the sum of their counts and of the squares.
     pub sums: [u32; 3],
 }
+
+/// Stands for the state on entry, as no instruction has an odd address.
+const ENTRY: u32 = 1;
 
 /// The instruction that last filled some place. It is usually the same in all lanes.
 #[derive(Clone)]
@@ -60,111 +66,153 @@ impl<const N: usize> Origin<N> {
     }
 }
 
+/// Who filled each place, and the meetings so far.
 #[derive(Default)]
-struct Latch<const N: usize> {
-    value: Lanes<N>,
-    origin: Origin<N>,
+struct Ledger<const N: usize> {
+    observed: Mask,
+    /// The present instruction, and the choices that name it.
+    address: u32,
+    choices: Vec<usize>,
+    /// By component, and register or latch.
+    places: FxHashMap<(&'static str, u32), Origin<N>>,
+    /// By the address of a byte.
+    cells: FxHashMap<u32, Origin<N>>,
+    meetings: Vec<Meeting>,
+}
+
+impl<const N: usize> Ledger<N> {
+    fn note(&mut self, component: &'static str, value: Value<N>) {
+        let Value { index, bits, lanes, .. } = value;
+        let watched = lanes & self.observed;
+        let lane = watched.trailing_zeros() as usize % N;
+        let place = match value.place {
+            None => ACCELERATOR,
+            Some(Place::Register(register)) => register.into(),
+            Some(Place::Latch(latch)) => latch as u32,
+            Some(Place::Cell(store)) => store.address[lane],
+        };
+        let mut earlier = ENTRY;
+        if let Some(Place::Cell(store)) = value.place {
+            earlier = self.cells.get(&place).map_or(ENTRY, |origin| origin.of(lane));
+            let has_second_word = store.straddles && index == 0;
+            for (start, lanes) in store.address.partition(lanes).filter(|_| !has_second_word) {
+                for byte in 0..store.size.into() {
+                    self.cells
+                        .entry(start.wrapping_add(byte))
+                        .or_default()
+                        .set(lanes, self.address);
+                }
+            }
+        } else if let Bits::Differing(..) = bits {
+            let origin = self.places.entry((component, place)).or_default();
+            earlier = origin.of(lane);
+            origin.set(lanes, self.address);
+        }
+        let earlier = (earlier != ENTRY).then_some(earlier);
+        for &choice in self.choices.iter().filter(|_| watched != 0) {
+            let add = |[n, sum, squares]: [u32; 3], c: u32| [n + 1, sum + c, squares + c * c];
+            let sums = with_count!(bits, |count| each(watched).map(count).fold([0; 3], add));
+            self.meetings.push(Meeting { choice, component, index, place, earlier, sums });
+        }
+    }
+
+    /// The terms of one of ELMO's records, as if they were components.
+    fn note_record(&mut self, number: usize, class: Class, history: &History<N>, lanes: Mask) {
+        let History { previous: before, current: now, .. } = history;
+        let mut note = |component, latch: usize, bits| {
+            let (index, place) = (2 * number + latch, Some(Place::Latch(latch)));
+            self.note(component, Value { index, place, bits, lanes });
+        };
+        for (latch, (old, new)) in
+            [(&before.a, &now.a), (&before.b, &now.b)].into_iter().enumerate()
+        {
+            note("elmo_value", latch, Bits::Set(new));
+            // An unprofiled record clears the operands without showing them.
+            let old = if class == Class::Other { new } else { old };
+            note("elmo_operand", latch, Bits::Differing(old, new));
+        }
+        if class == Class::Store {
+            note("elmo_bus", 1, Bits::Differing(&before.write_bus, &now.write_bus));
+        } else if class == Class::Load || before.read_bus != now.read_bus {
+            note("elmo_bus", 0, Bits::Differing(&before.read_bus, &now.read_bus));
+        }
+    }
+}
+
+enum Rules<const N: usize> {
+    Components(Vec<usize>, Box<Walker<N>>),
+    Elmo(Box<History<N>>),
 }
 
 pub struct Origins<const N: usize, F> {
     /// Gives the (choice, address) of the chosen instructions in a visit.
     choose: F,
     chosen: Vec<(usize, u32)>,
-    observed: Mask,
-    registers: [Origin<N>; REGISTERS],
-    /// By the address of a byte.
-    cells: FxHashMap<u32, Origin<N>>,
-    /// The bus, the address, and the two operands.
-    latches: [Latch<N>; 4],
-    pub meetings: Vec<Meeting>,
+    rules: Rules<N>,
+    ledger: Ledger<N>,
 }
 
 impl<const N: usize, F> Origins<N, F> {
-    pub fn new(choose: F) -> Self {
-        let (chosen, cells, latches, meetings) = Default::default();
-        let registers = std::array::from_fn(|_| Origin::default());
-        Self { choose, chosen, observed: 0, registers, cells, latches, meetings }
+    pub fn new(model: &Model, choose: F) -> Self {
+        let rules = match &model.source {
+            Source::Components(channels) => {
+                let used = || channels.iter().flat_map(Channel::components);
+                Rules::Components(used().collect(), Box::new(Walker::new(used())))
+            }
+            Source::Elmo(_) => Rules::Elmo(Box::default()),
+        };
+        Self { choose, chosen: Vec::new(), rules, ledger: Ledger::default() }
+    }
+
+    pub fn meetings(self) -> Vec<Meeting> {
+        self.ledger.meetings
     }
 }
 
 impl<const N: usize, F: FnMut(&Visit) -> Vec<(usize, u32)>> Probe<N> for Origins<N, F> {
     fn start(&mut self, _: &[Trace]) {
-        self.cells.clear();
+        self.ledger.cells.clear();
     }
 
     fn call(&mut self) {
-        self.registers.fill_with(Origin::default);
-        self.latches = Default::default();
+        self.ledger.places.clear();
+        match &mut self.rules {
+            Rules::Components(_, walker) => walker.clear(),
+            Rules::Elmo(history) => history.clear(),
+        }
     }
 
     fn enter(&mut self, visit: &Visit) -> Result<(), Cause> {
-        self.observed = visit.observed;
+        self.ledger.observed = visit.observed;
         self.chosen = if visit.observed == 0 { Vec::new() } else { (self.choose)(visit) };
+        match &mut self.rules {
+            Rules::Components(_, walker) => walker.visiting = visit.lanes,
+            Rules::Elmo(history) => history.enter(visit.lanes),
+        }
         Ok(())
     }
 
     fn step(&mut self, step: &Step<N>) {
-        let Self { registers, cells, latches, meetings, .. } = self;
-        let (address, executed) = (step.instruction.address, step.executed);
-        let watched = executed & self.observed;
-        let lane = watched.trailing_zeros() as usize % N;
-        let choices = self.chosen.iter().filter(|&&(_, chosen)| chosen == address && watched != 0);
-        let choices: Vec<usize> = choices.map(|&(choice, _)| choice).collect();
-        let mut counts = [0; COMPONENTS];
-        let mut meet = |component, place, earlier, distance: &dyn Fn(usize) -> u32| {
-            let index = counts[component as usize];
-            counts[component as usize] += 1;
-            for &choice in &choices {
-                let distances = each(watched).map(distance);
-                let sums = distances
-                    .fold([0; 3], |[n, sum, squares], d| [n + 1, sum + d, squares + d * d]);
-                meetings.push(Meeting { choice, component, index, place, earlier, sums });
-            }
-        };
-        if let Some(draw) = step.memory.draw() {
-            meet(Component::Register, ACCELERATOR, ENTRY, &|i| draw.flipped[i]);
-            meet(Component::Result, ACCELERATOR, ENTRY, &|i| draw.weight[i]);
-        }
-        for write in step.writes {
-            let register = usize::from(write.register);
-            let (old, origin) = (&step.registers[register], &mut registers[register]);
-            meet(Component::Register, register as u32, origin.of(lane), &|i| {
-                (old[i] ^ write.value[i]).count_ones()
-            });
-            meet(Component::Result, register as u32, ENTRY, &|i| write.value[i].count_ones());
-            origin.set(executed, address);
-        }
-        for access in step.accesses.iter().filter(|access| access.store) {
-            let earlier = cells.get(&access.address[lane]).map_or(ENTRY, |origin| origin.of(lane));
-            meet(Component::Memory, access.address[lane], earlier, &|i| {
-                access.flipped[0][i].count_ones()
-            });
-            meet(Component::Result, access.address[lane], ENTRY, &|i| access.value[i].count_ones());
-            for (start, lanes) in access.address.partition(access.lanes) {
-                for byte in 0..access.size.into() {
-                    cells.entry(start.wrapping_add(byte)).or_default().set(lanes, address);
+        let Self { chosen, rules, ledger, .. } = self;
+        ledger.address = step.instruction.address;
+        ledger.choices.clear();
+        let here = chosen.iter().filter(|&&(_, address)| address == ledger.address);
+        ledger.choices.extend(here.map(|&(choice, _)| choice));
+        match rules {
+            Rules::Components(used, walker) => {
+                for &component in &*used {
+                    let name = COMPONENTS[component].name;
+                    walker.walk(component, step, |value| ledger.note(name, value));
                 }
+                walker.finish(step);
             }
-        }
-        let mut pass = |component, place: u32, latch: &mut Latch<N>, value: &Lanes<N>| {
-            meet(component, place, latch.origin.of(lane), &|i| {
-                (latch.value[i] ^ value[i]).count_ones()
-            });
-            latch.value.assign(value, executed);
-            latch.origin.set(executed, address);
-        };
-        for access in step.accesses {
-            for word in &access.after[..access.words()] {
-                pass(Component::Bus, 0, &mut latches[0], word);
+            Rules::Elmo(history) => {
+                let mut number = 0;
+                history.step(step, |class, history, lanes| {
+                    ledger.note_record(number, class, history, lanes);
+                    number += 1;
+                });
             }
-            pass(Component::Address, 0, &mut latches[1], &access.address);
-        }
-        for (latch, source) in latched(&step.instruction.op) {
-            let value = match source {
-                Source::Register(register) => &step.registers[usize::from(register)],
-                Source::Constant(value) => &Lanes([value; N]),
-            };
-            pass(Component::Operand, latch as u32, &mut latches[2 + latch], value);
         }
     }
 }

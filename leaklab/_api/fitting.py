@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Unpack, cast
 import tomlkit
 
 from leaklab._fitting.weights import FitRecord, fit_weights
-from leaklab._models.model import COMPONENTS
+from leaklab._models.components import COMPONENTS
 from leaklab._simulation.setup import Options, Progress, RunOptions, Setup
 from leaklab._support.arguments import takes_numpy
 from leaklab._support.files import suggest, write_text

@@ -8,26 +8,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from leaklab._models.components import ACCELERATOR, DESCRIPTIONS, KEEP_MASKED, shown_on
 from leaklab._target.firmware import Firmware, Frame
 
 Kind = Literal["power", "branch", "latency", "address"]
 INFINITE_T = "infinite: the statistic is constant in each class, and differs between them"
 _NO_T = "undefined: found by following the secret's bits, not by a statistic"
 
-ACCELERATOR = "the accelerator's state registers"
 _REMEDIES = {
     "accelerator": "Use a masked mode of the accelerator, or give it a key for one use only.",
     "branch": "Compute both outcomes and select with a mask, or compare without stopping early.",
     "latency": "Replace it with multiplications and shifts whose time does not depend on the data.",
     "address": "Read the whole table and select with a mask, or compute the entry instead.",
-    "register": "Clear the register, or load a fresh random word into it, between the two values.",
-    "memory": "Overwrite the cell with a fresh random word first, or store to another cell.",
-    "bus": "Load or store an unrelated word between the two, and keep shares in separate words.",
-    "operand": "Run an instruction on unrelated operands between the two, or swap the operands.",
-    "address bus": "Access an unrelated address between the two, or mask the index.",
     "bivariate": "Two shares leak at second order by design; use more shares, or shuffle.",
     "order": "Shares are handled together; keep them in separate words and instructions.",
-    "value": "Keep this value masked, and check that the compiler has not joined the shares.",
 }
 
 
@@ -154,13 +148,20 @@ class Finding:
             return _REMEDIES["bivariate" if self.partner else "order"]
         if any(transition.meet_in == ACCELERATOR for transition in self.transitions):
             return _REMEDIES["accelerator"]
-        if "result" in self.components or not self.transitions:
-            return _REMEDIES["value"]
-        component = self.transitions[0].component
-        return _REMEDIES["address bus" if component == "address" else component]
+        # A value that leaks alone also leaks against whatever came before it.
+        known = [DESCRIPTIONS[name] for name in self.components if name in DESCRIPTIONS]
+        alone = [description.remedy for description in known if not description.place]
+        if KEEP_MASKED in alone or not (alone or self.transitions):
+            return KEEP_MASKED
+        return DESCRIPTIONS[self.transitions[0].component].remedy if self.transitions else alone[0]
+
+    @property
+    def shown_on(self) -> tuple[str, ...]:
+        """The chips on which public measurements showed the effect of one of its components."""
+        return shown_on(self.components)
 
     def to_json(self) -> dict[str, Any]:
-        content = dataclasses.asdict(self) | {"remedy": self.remedy}
+        content = dataclasses.asdict(self) | {"remedy": self.remedy, "shown_on": self.shown_on}
         if self.kind == "power" or self.t is not None:
             content |= statistic("effect", self.effect)
         return content | statistic("t", self.t, _NO_T)

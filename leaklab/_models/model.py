@@ -8,12 +8,13 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias, cast
 
-from pydantic import Field, FiniteFloat, model_validator
+from pydantic import Field, FiniteFloat, create_model, model_validator
 
 from leaklab import _native
 from leaklab._models import elmo_files
+from leaklab._models.components import COMPONENTS, DESCRIPTIONS
 from leaklab._models.measurement import MeasurementChain
 from leaklab._support.files import read_toml, suggest
 from leaklab._support.plugins import Function, load_function
@@ -26,22 +27,12 @@ _LARGEST = 1e9
 Weight = Annotated[FiniteFloat, Field(ge=-_LARGEST, le=_LARGEST)]
 
 
-class _Weights(Section):
-    """In the order of `Component` in the models crate."""
-
-    result: Weight = 0
-    register_: Annotated[Weight, Field(alias="register")] = 0
-    memory: Weight = 0
-    bus: Weight = 0
-    operand: Weight = 0
-    address: Weight = 0
-    register_weight: Weight = 0
-    data: Weight = 0
-    data_weight: Weight = 0
-    address_weight: Weight = 0
-
-
-COMPONENTS = tuple(name.rstrip("_") for name in _Weights.model_fields)
+# `register` is an attribute of every class, so each field goes by an alias.
+_Weights = create_model(
+    "_Weights",
+    __base__=Section,
+    **cast(Any, {f"{name}_": (Weight, Field(0, alias=name)) for name in COMPONENTS}),
+)
 
 
 class _Elmo(Section):
@@ -51,7 +42,7 @@ class _Elmo(Section):
 
 class _ModelFile(Section):
     format_version: Literal[1] = 1
-    weights: _Weights | None = None
+    weights: _Weights | None = None  # type: ignore[valid-type]
     elmo: _Elmo | None = None
     python: str | None = None
     noise: Annotated[Weight, Field(ge=0)] = 0
@@ -87,17 +78,19 @@ class Model:
     def channels(self, separate: bool) -> list[tuple[str, ...]]:
         """The components in each stream of samples."""
         if separate and self.weights and self.is_by_position:
-            return [(component,) for component in self.weights]
+            return [(name,) for name in self.weights if not self._is_covered(name)]
         return [tuple(self.weights) or ("elmo" if self.elmo else "python",)]
 
-    def native(self, separate: bool = False) -> _native.Model:
-        def vector(channel: tuple[str, ...]) -> list[float]:
-            return [self.weights[name] if name in channel else 0 for name in COMPONENTS]
+    def _is_covered(self, component: str) -> bool:
+        """Whether another component shows all that this one could, which without noise it does."""
+        return not self.noise and DESCRIPTIONS[component].part_of in self.weights
 
+    def native(self, separate: bool = False) -> _native.Model:
         if self.elmo:
             source: dict[str, Any] = {"elmo": self.elmo}
         else:
-            source = {"components": [vector(channel) for channel in self.channels(separate)]}
+            channels = self.channels(separate) if self.weights else [()]
+            source = {"components": [{c: self.weights[c] for c in each} for each in channels]}
         return _native.Model(
             json.dumps({"source": source, "noise": self.noise * self.is_by_position})
         )

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from leaklab._assessment.record import AssessmentRecord
-from leaklab._findings.finding import ACCELERATOR, Finding, Place
+from leaklab._findings.finding import Finding, Place
 from leaklab._findings.listing import Listings, short_path
+from leaklab._models.components import ACCELERATOR
 
 if TYPE_CHECKING:
     from leaklab._target.firmware import Frame

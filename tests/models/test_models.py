@@ -8,7 +8,7 @@ from conftest import ROOT
 from scipy import stats
 
 import leaklab
-from leaklab._models.model import COMPONENTS
+from leaklab._models.components import COMPONENTS
 
 WORKED = """
     ldr r2, [r0]

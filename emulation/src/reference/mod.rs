@@ -11,6 +11,7 @@ mod qemu;
 mod renode;
 mod unicorn;
 mod unicorn_library;
+mod unwinding;
 
 pub use external::External;
 pub use process::Program;

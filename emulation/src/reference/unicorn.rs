@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_uint, c_void};
 use std::path::Path;
 use std::ptr::{NonNull, null_mut};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::addressing::bad_access;
@@ -11,6 +12,7 @@ use super::observer::{IT_BITS, Observer, State, THUMB_BIT};
 use super::pages::{pages, runs};
 use super::uncounted;
 use super::unicorn_library::*;
+use super::unwinding::HeldPanic;
 use crate::devices::{self, BIT_BAND, bit_band_target};
 use crate::engine::{Engine, Outcome, Probe, Trace};
 use crate::fault::{Cause, Fault};
@@ -30,6 +32,7 @@ struct Shared {
     /// Set for the length of `Engine::run`.
     probe: Cell<Option<NonNull<dyn Probe<1>>>>,
     fault: RefCell<Option<Fault>>,
+    panic: HeldPanic,
 }
 
 /// A run of pages that `Shared` answers.
@@ -38,15 +41,18 @@ struct DevicePages {
     start: u32,
 }
 
+/// Unicorn holds pointers to `shared` and the devices. Moving a `Box` would void them, as a `Box`
+/// claims to be the only way to its content; an `Rc` does not.
 pub struct Unicorn {
-    shared: Box<Shared>,
-    _devices: Box<[DevicePages]>,
+    shared: Rc<Shared>,
+    _devices: Rc<[DevicePages]>,
     /// The processor as it was before any firmware ran.
     fresh: Handle,
     runs_alone: bool,
 }
 
-// SAFETY: a Unicorn machine may move between threads, and the pointers lead only into `self`.
+// SAFETY: a Unicorn machine may move between threads, the pointers lead only into `self`, and
+// neither `Rc` is ever cloned.
 unsafe impl Send for Unicorn {}
 
 struct Snapshot<'a>(&'a Machine, &'a [u32; 17]);
@@ -66,15 +72,20 @@ impl State for Snapshot<'_> {
 }
 
 impl Shared {
-    /// Runs a hook's work unless the trace has already failed, and stops Unicorn if it fails now.
+    /// Runs a hook's work unless the trace has already failed, and stops Unicorn if it fails or
+    /// panics now.
     fn guard<T: Default>(&self, work: impl FnOnce(&mut Observer) -> Result<T, Fault>) -> T {
         if self.fault.borrow().is_some() {
             return T::default();
         }
-        let observer = &mut self.observer.borrow_mut();
-        work(observer).unwrap_or_else(|mut fault| {
-            fault.address = fault.address.or(observer.running().map(|i| i.address));
-            self.fault.replace(Some(fault));
+        let done = self.panic.shield(|| {
+            let observer = &mut self.observer.borrow_mut();
+            work(observer).map_err(|mut fault| {
+                fault.address = fault.address.or(observer.running().map(|i| i.address));
+                self.fault.replace(Some(fault));
+            })
+        });
+        done.and_then(Result::ok).unwrap_or_else(|| {
             self.machine.stop();
             T::default()
         })
@@ -210,14 +221,21 @@ impl Unicorn {
         let device_pages = pages(devices::extents(&spec).into_iter().chain(bit_band));
         let device_runs = runs(device_pages.difference(&(&flash | &ram)));
         // SAFETY: each call has the arguments that unicorn.h asks for. The pointers given to hooks
-        // lead into boxes that `Self` keeps until the machine is closed.
+        // lead into allocations that `Self` keeps until the machine is closed.
         unsafe {
             let status = (machine.library.open)(ARCH_ARM, MODE_THUMB, &mut machine.handle);
             machine.check(status)?;
             let observer = RefCell::new(Observer::new(spec.clone()));
-            let (registers, probe, fault) = Default::default();
-            let shared =
-                Box::new(Shared { spec: spec.clone(), machine, observer, registers, probe, fault });
+            let (registers, probe, fault, panic) = Default::default();
+            let shared = Rc::new(Shared {
+                spec: spec.clone(),
+                machine,
+                observer,
+                registers,
+                probe,
+                fault,
+                panic,
+            });
             let machine @ Machine { library, handle } = &shared.machine;
             machine.check((library.ctl)(*handle, WRITE_CPU_MODEL, model))?;
             machine.check((library.ctl)(*handle, WRITE_TCG_BUFFER_SIZE, 64u32 << 20))?;
@@ -230,9 +248,11 @@ impl Unicorn {
             }
             regions(false)
                 .try_for_each(|region| machine.write(region.extent.start, &region.image))?;
-            let pages_at =
-                |&(start, _): &(u64, u64)| DevicePages { shared: &*shared, start: start as u32 };
-            let devices: Box<[_]> = device_runs.iter().map(pages_at).collect();
+            let pages_at = |&(start, _): &(u64, u64)| DevicePages {
+                shared: Rc::as_ptr(&shared),
+                start: start as u32,
+            };
+            let devices: Rc<[_]> = device_runs.iter().map(pages_at).collect();
             for (pages, (start, size)) in devices.iter().zip(device_runs) {
                 let pages = std::ptr::from_ref(pages).cast_mut().cast();
                 let (read, write) = (on_device_read, on_device_write);
@@ -243,7 +263,7 @@ impl Unicorn {
                 (HOOK_CODE, on_instruction as *const c_void),
                 (HOOK_MEM_READ_AFTER | HOOK_MEM_WRITE, on_access as *const c_void),
             ];
-            let data = std::ptr::from_ref(&*shared).cast_mut().cast();
+            let data = Rc::as_ptr(&shared).cast_mut().cast();
             let hooks = hooks.into_iter().filter(|_| !runs_alone);
             for (kind, hook) in hooks.chain([(HOOK_MEM_INVALID, on_invalid as *const c_void)]) {
                 machine.check((library.hook_add)(*handle, &mut 0, kind, hook, data, 1, 0))?;
@@ -307,6 +327,7 @@ impl Engine<1> for Unicorn {
             self.shared.probe.set(Some(lent));
             let done = self.call(call);
             self.shared.probe.set(None);
+            self.shared.panic.resume();
             done?;
         }
         let output: Result<Vec<_>, _> =

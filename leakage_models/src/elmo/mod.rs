@@ -5,11 +5,12 @@
 //! of the one after, so each is held back until that class is known.
 
 mod coefficients;
+mod history;
 mod records;
 
 use std::sync::Arc;
 
-use emulation::isa::{Instruction, LR, PC, SP, Source, decode};
+use emulation::isa::{Instruction, LR, SP, decode};
 use emulation::lanes::{Lanes, Mask, each};
 use emulation::spec::Spec;
 use emulation::{Cause, Exit, Probe, Step, Trace, Visit};
@@ -17,80 +18,35 @@ use rustc_hash::FxHashMap;
 
 use crate::{Samples, Sink};
 pub use coefficients::Elmo;
-use records::{Class, Plan, plan};
+pub use history::History;
+use history::Record;
+pub use records::Class;
+use records::{Plan, plan};
 
-#[derive(Clone, Copy, Default)]
-struct Record<const N: usize> {
-    class: Lanes<N>,
-    a: Lanes<N>,
-    b: Lanes<N>,
-    read_bus: Lanes<N>,
-    write_bus: Lanes<N>,
-}
-
-pub struct Evaluator<'a, const N: usize> {
+/// The record that awaits its successor.
+struct Pending<'a, const N: usize> {
     elmo: &'a Elmo,
-    spec: &'a Arc<Spec>,
     sink: &'a mut dyn Sink<N>,
-    visiting: Mask,
     observed: Mask,
-    previous: Record<N>,
-    current: Record<N>,
-    /// The address and class of the record that awaits its successor.
+    /// Its address and class.
     held: Option<(u32, Class)>,
     /// Its value so far, and the weights of its a, b, u and v.
     value: Lanes<N, f64>,
     weights: [Lanes<N>; 4],
     next_class: Lanes<N>,
-    decoded: FxHashMap<u32, Option<Instruction>>,
 }
 
-impl<'a, const N: usize> Evaluator<'a, N> {
-    pub fn new(elmo: &'a Elmo, spec: &'a Arc<Spec>, sink: &'a mut dyn Sink<N>) -> Self {
-        let (previous, current, value, weights, next_class, decoded) = Default::default();
-        let (visiting, observed, held) = (0, 0, None);
-        Self {
-            elmo,
-            spec,
-            sink,
-            visiting,
-            observed,
-            previous,
-            current,
-            held,
-            value,
-            weights,
-            next_class,
-            decoded,
-        }
+impl<const N: usize> Pending<'_, N> {
+    /// Gives the held record its successor, and holds that.
+    fn replace(&mut self, address: u32, class: Class, history: &History<N>) {
+        self.next_class.splat(class as u32);
+        self.release();
+        self.evaluate(class, &history.previous, &history.current);
+        self.held = Some((address, class));
     }
 
-    /// Takes `current`, whose operands and buses are filled in, as the next record.
-    fn record(&mut self, address: u32, class: Class, executed: Mask) {
-        let Self { current, previous, .. } = self;
-        if executed != self.visiting {
-            let skipped = !executed;
-            current.a.update_where(skipped, |_, _| 0);
-            current.b.update_where(skipped, |_, _| 0);
-            current.read_bus.assign(&previous.read_bus, skipped);
-            current.write_bus.assign(&previous.write_bus, skipped);
-        }
-        if self.observed != 0 {
-            self.next_class.splat(class as u32);
-            self.release();
-            self.evaluate(class);
-            self.held = Some((address, class));
-        }
-        let Self { current, previous, visiting, .. } = self;
-        previous.class.update_where(*visiting, |_, _| class as u32);
-        previous.a.assign(&current.a, *visiting);
-        previous.b.assign(&current.b, *visiting);
-        previous.read_bus.assign(&current.read_bus, *visiting);
-        previous.write_bus.assign(&current.write_bus, *visiting);
-    }
-
-    fn evaluate(&mut self, class: Class) {
-        let Self { current: now, previous: before, value, weights, .. } = self;
+    fn evaluate(&mut self, class: Class, before: &Record<N>, now: &Record<N>) {
+        let Self { value, weights, .. } = self;
         let column = self.elmo.column(class);
         value.set(|i| {
             let read = (now.read_bus[i] ^ before.read_bus[i]).count_ones();
@@ -120,6 +76,21 @@ impl<'a, const N: usize> Evaluator<'a, N> {
         for _ in 0..if matches!(class, Class::Load | Class::Store) { 2 } else { 1 } {
             self.sink.sample(address, Samples::Real(&self.value));
         }
+    }
+}
+
+pub struct Evaluator<'a, const N: usize> {
+    spec: &'a Arc<Spec>,
+    history: History<N>,
+    pending: Pending<'a, N>,
+    decoded: FxHashMap<u32, Option<Instruction>>,
+}
+
+impl<'a, const N: usize> Evaluator<'a, N> {
+    pub fn new(elmo: &'a Elmo, spec: &'a Arc<Spec>, sink: &'a mut dyn Sink<N>) -> Self {
+        let (history, value, weights, next_class, decoded) = Default::default();
+        let pending = Pending { elmo, sink, observed: 0, held: None, value, weights, next_class };
+        Self { spec, history, pending, decoded }
     }
 
     fn fetch(&mut self, address: u32) -> Option<Instruction> {
@@ -151,97 +122,49 @@ impl<'a, const N: usize> Evaluator<'a, N> {
         }
         Class::Alu
     }
-
-    fn transfer(&mut self, step: &Step<N>, class: Class, index: usize, register: u8) {
-        let (Some(access), now) = (step.accesses.get(index), &mut self.current) else { return };
-        let register = &step.registers[usize::from(register)];
-        if class == Class::Load {
-            now.a = *register;
-            now.b = access.value;
-            // A byte from an even address brings its neighbour along.
-            let pair = |i: usize| access.after[0][i] >> (access.address[i] % 4 * 8) & 0xFFFF;
-            let is_paired = |i: usize| access.size == 1 && access.address[i] % 2 == 0;
-            now.read_bus.set(|i| if is_paired(i) { pair(i) } else { access.value[i] });
-            return;
-        }
-        // The four bytes that were at the address with its lowest bit cleared.
-        now.a.set(|i| access.after[0][i] ^ access.flipped[0][i]);
-        for i in each(access.lanes).filter(|&i| access.address[i] & 2 != 0) {
-            let beyond = step.memory.word(i, access.address[i].wrapping_add(2)).unwrap_or(0);
-            let flipped = if access.straddles { access.flipped[1][i] } else { 0 };
-            now.a[i] = now.a[i] >> 16 | (beyond ^ flipped) << 16;
-        }
-        (now.b, now.write_bus) = (*register, *register);
-    }
 }
 
 impl<const N: usize> Probe<N> for Evaluator<'_, N> {
     fn start(&mut self, traces: &[Trace]) {
-        self.sink.start(traces);
+        self.pending.sink.start(traces);
     }
 
     fn call(&mut self) {
-        self.previous = Record::default();
+        self.history.clear();
     }
 
     fn enter(&mut self, visit: &Visit) -> Result<(), Cause> {
-        (self.visiting, self.observed) = (visit.lanes, visit.observed);
-        self.current = self.previous;
-        if visit.observed != 0 { self.sink.enter(visit) } else { Ok(()) }
+        self.history.enter(visit.lanes);
+        self.pending.observed = visit.observed;
+        if visit.observed != 0 { self.pending.sink.enter(visit) } else { Ok(()) }
     }
 
     fn step(&mut self, step: &Step<N>) {
-        let address = step.instruction.address;
-        let load = |operand: &mut Lanes<N>, source| match source {
-            Source::Register(PC) => operand.splat(address.wrapping_add(4)),
-            Source::Register(register) => {
-                operand.assign(&step.registers[usize::from(register)], step.executed)
+        let Self { history, pending, .. } = self;
+        history.step(step, |class, history, _| {
+            if pending.observed != 0 {
+                pending.replace(step.instruction.address, class, history);
             }
-            Source::Constant(value) => operand.splat(value),
-        };
-        match plan(step.instruction) {
-            Plan::Operands(class, a, b) => {
-                load(&mut self.current.a, a);
-                load(&mut self.current.b, b);
-                self.record(address, class, step.executed);
-            }
-            Plan::Transfer(class, registers) => {
-                for (index, &register) in registers.iter().enumerate() {
-                    self.transfer(step, class, index, register);
-                    if register == PC {
-                        self.current.a.splat(0);
-                    }
-                    let moved = step.accesses.get(index).map_or(0, |access| access.lanes);
-                    self.record(address, class, moved);
-                }
-            }
-            plan @ (Plan::Other(_) | Plan::SignedLoad) => {
-                self.current.a.splat(0);
-                self.current.b.splat(0);
-                if let (Plan::SignedLoad, [write]) = (plan, step.writes) {
-                    self.current.read_bus = write.value;
-                }
-                let records = if let Plan::Other(records) = plan { records } else { 1 };
-                (0..records).for_each(|_| self.record(address, Class::Other, step.executed));
-            }
-        }
+        });
     }
 
     fn leave(&mut self, exit: &Exit<N>) {
-        if self.observed == 0 {
+        if self.pending.observed == 0 {
             return;
         }
-        if self.held.is_some_and(|(_, class)| class != Class::Other) {
+        if self.pending.held.is_some_and(|(_, class)| class != Class::Other) {
             for &(target, lanes) in exit.targets {
                 match self.fetch(target).map(|instruction| plan(&instruction)) {
                     Some(Plan::Other(0)) | None => each(lanes).for_each(|lane| {
-                        self.next_class[lane] = self.class_at(target, lane, exit) as u32
+                        self.pending.next_class[lane] = self.class_at(target, lane, exit) as u32
                     }),
-                    Some(plan) => self.next_class.update_where(lanes, |_, _| plan.class() as u32),
+                    Some(plan) => {
+                        self.pending.next_class.update_where(lanes, |_, _| plan.class() as u32)
+                    }
                 }
             }
         }
-        self.release();
-        self.sink.leave(exit.targets);
+        self.pending.release();
+        self.pending.sink.leave(exit.targets);
     }
 }

@@ -9,8 +9,7 @@ use emulation::lockstep::Lockstep;
 use emulation::reference::{External, Program, Qemu, Renode, Unicorn, can_run_alone};
 use emulation::spec::Spec;
 use emulation::taint::Taint;
-use emulation::{Engine, Fault, Outcome, Silent, Trace, Visit};
-use leakage_models::origins::{Meeting, Origins};
+use emulation::{Engine, Fault, Outcome, Silent, Trace};
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -19,7 +18,8 @@ use serde::Deserialize;
 
 use crate::calls::FirstCalls;
 use crate::events::{EventRecorder, Events};
-use crate::moments::{Accumulator, Positions, Table, Walker};
+use crate::explaining::{MeetingRow, meetings};
+use crate::moments::{Accumulator, Positions, Table};
 use crate::recording::{Gatherer, Recorder, Recording, Selection};
 use crate::workers::{Factory, Task, Workers};
 use crate::{Matrix, matrix};
@@ -130,17 +130,8 @@ task!(Gather { spec: Arc<Spec>, model: Model, selection: Selection<'a> } |engine
     Ok(gatherer.means())
 });
 
-task!(Explain { positions: Positions, chosen: [u32] } |engine, traces| -> Meeting {
-    let mut walker = Walker::default();
-    let mut origins = Box::new(Origins::new(|visit: &Visit| {
-        let Some(block) = positions.find(&mut walker, visit.path) else { return Vec::new() };
-        let from = chosen.partition_point(|&position| position < block.ordered);
-        let inside = (from..chosen.len()).map(|choice| (choice, chosen[choice] - block.ordered));
-        let inside = inside.take_while(|&(_, offset)| offset < block.length);
-        inside.map(|(choice, offset)| (choice, positions.addresses[(block.first + offset) as usize])).collect()
-    }));
-    engine.run(traces, &mut *origins)?;
-    Ok(origins.meetings)
+task!(Explain { model: Model, positions: Positions, chosen: [u32] } |engine, traces| -> MeetingRow {
+    meetings(engine, traces, &model.0, positions, chosen)
 });
 
 /// Each trace's output, and its return value, instructions and cycles.
@@ -149,8 +140,6 @@ type Recordings<'py> =
     (Outcomes<'py>, Vec<Bound<'py, PyArray1<f64>>>, Vec<u64>, Bound<'py, PyArray1<u32>>);
 type EventRows<'py> = (Matrix<'py, u32>, Matrix<'py, u32>, Matrix<'py, u32>);
 type CallRow = (u32, [u32; 4], u32, u64, Vec<Vec<u8>>);
-/// Choice, component, index, place, earlier instruction and sums.
-type MeetingRow = (usize, usize, usize, u32, u32, [u32; 3]);
 
 fn outcomes(py: Python<'_>, outcomes: Vec<Outcome>) -> PyResult<Outcomes<'_>> {
     let (count, width) = (outcomes.len(), outcomes.first().map_or(0, |first| first.output.len()));
@@ -336,14 +325,12 @@ impl Emulator {
         &self,
         py: Python,
         batch: Batch,
+        model: &Model,
         table: &Table,
         positions: Vec<u32>,
     ) -> PyResult<Vec<MeetingRow>> {
         let sums = table.ordered();
-        let meetings = self.run(py, &batch, Explain::new(&sums.positions, &positions))?;
-        let row =
-            |m: Meeting| (m.choice, m.component as usize, m.index, m.place, m.earlier, m.sums);
-        Ok(meetings.into_iter().map(row).collect())
+        self.run(py, &batch, Explain::new(model, &sums.positions, &positions))
     }
 
     /// The kind, address and callers of each place where the `secret` bits of the input affect time.

@@ -5,6 +5,7 @@ mod calls;
 mod elf;
 mod emulator;
 mod events;
+mod explaining;
 mod moments;
 mod recording;
 mod workers;
@@ -93,6 +94,7 @@ fn choose_vector_path(name: &str) -> bool {
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     simd::choose(simd::available().last().expect("the portable path always exists"));
     module.add("Fault", module.py().get_type::<Fault>())?;
+    module.add("ACCELERATOR", leakage_models::origins::ACCELERATOR)?;
     module.add_class::<elf::Elf>()?;
     module.add_class::<emulator::Emulator>()?;
     module.add_class::<emulator::Model>()?;
@@ -101,6 +103,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<moments::Table>()?;
     module.add_function(wrap_pyfunction!(butterflies::butterfly_messages, module)?)?;
     module.add_function(wrap_pyfunction!(cores, module)?)?;
+    module.add_function(wrap_pyfunction!(explaining::components, module)?)?;
     module.add_function(wrap_pyfunction!(random_bytes, module)?)?;
     module.add_function(wrap_pyfunction!(random_normal, module)?)?;
     module.add_function(wrap_pyfunction!(moments::test_sums, module)?)?;

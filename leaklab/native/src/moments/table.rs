@@ -131,9 +131,7 @@ impl Table {
         let bits = if order < 3 { 18.0 } else { 17.0 };
         let scale = (bits - model.span().log2().ceil()).exp2();
         let counts = |channel: usize| match &model.source {
-            Source::Components(weights) => {
-                model.noise == 0.0 && weights[channel].iter().all(|&w| w == 0.0 || w == 1.0)
-            }
+            Source::Components(weights) => model.noise == 0.0 && weights[channel].gives_counts(),
             Source::Elmo(_) => false,
         };
         let units = (0..model.channels())
