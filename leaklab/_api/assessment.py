@@ -11,6 +11,7 @@ import numpy as np
 
 from leaklab._assessment.record import AssessmentRecord
 from leaklab._findings.finding import Finding
+from leaklab._support.arguments import guards_files
 from leaklab._support.files import replacing
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Assessment(AssessmentRecord):
+    @guards_files
     def save_curves(self, path: str | os.PathLike[str]) -> None:
         """Write a `.npz` of `t_by_order`, `addresses`, and each sample's index into `functions`."""
         names, index = np.unique(self.functions(), return_inverse=True)
@@ -53,6 +55,7 @@ class Assessment(AssessmentRecord):
 
         return (text if self.target else stored_text).assessment_lines(self)  # type: ignore[no-any-return]
 
+    @guards_files
     def write(self, *, report: str | os.PathLike[str]) -> None:
         """Write an HTML page."""
         from leaklab._report import findings_page, stored_text

@@ -13,7 +13,7 @@ from leaklab._api.assessment import Assessment, findings_frame
 from leaklab._assessment.plan import Plan
 from leaklab._gate.check import GateRecord, judge
 from leaklab._simulation.setup import Options, Setup
-from leaklab._support.arguments import takes_numpy
+from leaklab._support.arguments import guards_files, takes_numpy
 from leaklab._support.files import to_json, write_text
 from leaklab._target.target import TargetLike
 from leaklab.errors import LeaklabError
@@ -46,6 +46,7 @@ class Gate(GateRecord):
         """The first assessment that fails, or else the first."""
         return Assessment(**vars(min(self.runs, key=lambda run: run.passed).assessment)).plot()
 
+    @guards_files
     def write(
         self, *, sarif: File = None, junit: File = None, markdown: File = None, report: File = None
     ) -> None:

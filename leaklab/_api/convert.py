@@ -10,6 +10,7 @@ import numpy as np
 
 from leaklab._api.tracing import Traces
 from leaklab._support.arguments import takes_numpy
+from leaklab._support.ledger import reserve
 from leaklab._support.plugins import Function, load_function
 from leaklab._tracefiles.classes import labels_of
 from leaklab._tracefiles.reader import Fields, Stored, open_traces
@@ -41,14 +42,12 @@ def convert(
     function of the fields, adds a field of that name.
     """
     path = check_format(Path(out))
+    reserve({"out": out})
     if ascad and path.suffix.lower() != ".h5":
         raise LeaklabError(f"ASCAD's layout is HDF5, so {path} must end in .h5")
     if attack_set is not None and not ascad:
         raise LeaklabError("--attack-set is for ASCAD's layout; add --ascad")
     given = [each for each in (source, attack_set) if each is not None]
-    names = [Path(name) for name in given if isinstance(name, str | os.PathLike)]
-    if any(name.exists() and path.exists() and name.samefile(path) for name in names):
-        raise LeaklabError(f"{path} is being read; write to another file")
     with ExitStack() as stack:
         files = [stack.enter_context(open_traces(n, fields=fields, window=window)) for n in given]
         file = _in_two_parts(*files) if ascad else files[0]

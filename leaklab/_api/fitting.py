@@ -13,7 +13,7 @@ import tomlkit
 from leaklab._fitting.weights import FitRecord, fit_weights
 from leaklab._models.components import COMPONENTS
 from leaklab._simulation.setup import Options, Progress, RunOptions, Setup
-from leaklab._support.arguments import takes_numpy
+from leaklab._support.arguments import guards_files, takes_numpy
 from leaklab._support.files import suggest, write_text
 from leaklab._target.target import TargetLike
 from leaklab._tracefiles.reader import Fields, Stored, open_traces
@@ -45,6 +45,7 @@ class Fit(FitRecord):
         label(axes, f"{self.explained_variance:.1%} of the variance explained", y="weight")
         return figure
 
+    @guards_files
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, which `--model` takes."""
         record = {name: self.origin[name] for name in ("target", "elf_sha256", "file")}
@@ -79,8 +80,6 @@ def fit(
     if out and Path(out).suffix.lower() != ".toml":
         raise LeaklabError(f"a model file ends in .toml, and {out} does not")
     setup = Setup.of(target, cast(Options, options) | Options(window=window, progress=progress))
-    if out and Path(out).exists() and Path(out).samefile(setup.target.path):
-        raise LeaklabError(f"{out} is the target's manifest; write the model to another file")
     with open_traces(file, fields=fields, window=samples) as source:
         result = Fit(**vars(fit_weights(setup, source, names, traces, window)))
     if out:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
@@ -13,8 +14,10 @@ from leaklab._simulation.setup import Options, Setup, check_trace_count
 from leaklab._simulation.streaming import stream
 from leaklab._support.arguments import takes_numpy
 from leaklab._support.files import MIB
+from leaklab._support.ledger import Ledger, one_run
 from leaklab._target.target import TargetLike
 from leaklab._tracefiles.memory import TracesRecord
+from leaklab._tracefiles.reader import open_traces
 from leaklab._tracefiles.writer import check_format, open_spool
 from leaklab.errors import LeaklabError
 
@@ -46,6 +49,13 @@ class Traces(TracesRecord):
         return traces_figure(self.samples[:4], self.origin)
 
 
+def _first_of(path: Path) -> int | None:
+    """The number of a file's first trace, if it says. Looking does not make it an input."""
+    with one_run(Ledger()), suppress(LeaklabError), open_traces(path) as file:
+        return file.provenance.get("first")
+    return None
+
+
 @takes_numpy
 def trace(
     target: TargetLike,
@@ -65,6 +75,11 @@ def trace(
     if not 0 <= first <= (1 << 32) - traces:
         raise LeaklabError("trace numbers must be from 0 to 2^32 - 1")
     path = None if out is None else check_format(Path(out))
+    if path and first and path.is_file() and _first_of(path) != first:
+        raise LeaklabError(
+            f"{path} holds other traces, which those from number {first:,} would replace; write "
+            "each part of a set to its own file"
+        )
     setup = Setup.of(target, options)
     # Counts of bits are exact in single precision, but other noise-free samples are not.
     is_exact = setup.model.noise or (setup.model.is_by_position and not setup.model.elmo)

@@ -16,6 +16,7 @@ from leaklab._attacks.request import Request
 from leaklab._attacks.templates import Arrays
 from leaklab._attacks.variables import Variable
 from leaklab._support.files import MIB, replacing
+from leaklab._support.ledger import note_input
 from leaklab.errors import LeaklabError
 
 _FORMAT = "leaklab-attack-model"
@@ -66,6 +67,7 @@ def load_or_learn(
 
 def _read(path: Path, wanted: dict[str, Any]) -> tuple[dict[str, Arrays], int]:
     arrays: dict[str, Arrays] = {}
+    note_input(path)
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > _LARGEST:

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import functools
 import gc
+import io
 import os
-import signal
 import sys
-import traceback
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import Annotated, Any
 
 import typer
 
 from leaklab._cli import assessing, attacking, durations, files, flows, gating, running
 from leaklab._cli.options import command
+from leaklab._cli.terminal import emit, show
+from leaklab._support.endings import crash, leave_cleanly_on_signals
 from leaklab._support.files import printable
+from leaklab._support.ledger import one_run, reserve
 from leaklab.errors import LeaklabError
 
 app = typer.Typer(
@@ -45,42 +48,57 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "schema": gating.schema,
     "doctor": running.doctor,
 }
+#: Their `--out` is a manifest or a model, which they may replace.
+_WRITING_TOML = ("init", "fit")
 
 
-def _crash(error: BaseException) -> LeaklabError:
-    if os.environ.get("LEAKLAB_TRACEBACK"):
-        traceback.print_exception(error)
-    said = " ".join(str(error).split())[:300]
-    return LeaklabError(
-        f"leaklab crashed ({type(error).__name__}: {said}), so there is no verdict; set "
-        "LEAKLAB_TRACEBACK=1 to see where"
-    )
-
-
-def _guarded(function: Callable[..., None]) -> Callable[..., None]:
+def _guarded(name: str, function: Callable[..., None]) -> Callable[..., None]:
     """Python and Typer would exit with 1, which means that the gate failed."""
 
     @functools.wraps(function)
     def run(**given: Any) -> None:
         try:
-            function(**given)
+            with one_run():
+                reserve(given, may_be_handwritten=["out"] * (name in _WRITING_TOML))
+                function(**given)
         except (LeaklabError, typer.Exit, typer.BadParameter, SystemExit, KeyboardInterrupt):
             raise
         except (OSError, MemoryError) as error:
             raise LeaklabError(str(error) or "out of memory") from error
         except BaseException as error:  # A Rust panic is no `Exception`.
-            raise _crash(error) from error
+            raise crash(error) from error
 
     return run
 
 
 for name, function in _COMMANDS.items():
-    app.command(name)(_guarded(command(function)))
+    app.command(name)(_guarded(name, command(function)))
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        import importlib.metadata
+
+        show(f"leaklab {importlib.metadata.version('leaklab')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
-    # Leaving by an exception removes partial files and ends emulators.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    leave_cleanly_on_signals()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # A terminal may lack a character of a symbol or a path.
+            stream.reconfigure(errors="backslashreplace")
     # The engines use the cores, and idle BLAS threads would spin beside them.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     # Findings are many small objects without cycles, which the collector would keep visiting.
@@ -88,6 +106,7 @@ def main() -> None:
     try:
         app(prog_name="leaklab")
     except Exception as error:
-        lines = str(error if isinstance(error, LeaklabError) else _crash(error)).split("\n")
-        print("error:", "\n  ".join(map(printable, lines)), file=sys.stderr)
+        lines = str(error if isinstance(error, LeaklabError) else crash(error)).split("\n")
+        with suppress(OSError):
+            emit("error: " + "\n  ".join(map(printable, lines)) + "\n", sys.stderr)
         sys.exit(2)

@@ -2,23 +2,41 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from leaklab._support.files import printable, to_json
+from leaklab.errors import LeaklabError
 
 if TYPE_CHECKING:
     from leaklab._simulation.setup import Progress
 
 
+def emit(text: str, stream: TextIO) -> None:
+    """A closed pipe or a full disk shows here, and not once more as Python exits."""
+    try:
+        print(text, end="", file=stream, flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        raise
+
+
+def _show_text(text: str) -> None:
+    try:
+        emit(text, sys.stdout)
+    except OSError as error:
+        raise LeaklabError(f"cannot write to standard output: {error.strerror}") from error
+
+
 def show(*lines: str) -> None:
-    print("\n".join(map(printable, lines)))
+    _show_text("\n".join(map(printable, lines)) + "\n")
 
 
 def show_json(content: object) -> None:
-    print(to_json(content), end="")
+    _show_text(to_json(content))
 
 
 def table(rows: Sequence[Sequence[object]]) -> list[str]:

@@ -11,6 +11,7 @@ from pydantic import Field, FiniteFloat
 
 from leaklab._findings.finding import Kind
 from leaklab._support.files import read_text, read_toml, write_text
+from leaklab._support.locking import locked
 from leaklab._support.schema import AnyCase, Integer, Section, validate
 from leaklab.errors import LeaklabError
 
@@ -88,6 +89,11 @@ def read(path: Path) -> Baseline:
 
 
 def write(path: Path, updates: Sequence[tuple[Reviewed, Sequence[int | None]]]) -> None:
+    with locked(path):
+        _write(path, updates)
+
+
+def _write(path: Path, updates: Sequence[tuple[Reviewed, Sequence[int | None]]]) -> None:
     """Rewrite these targets' sections in place, and leave the others alone.
 
     With each section comes, for each of its findings, its place in the old section if it has one.

@@ -16,6 +16,7 @@ from leaklab._inputs import sharing
 from leaklab._inputs.carried import Chains
 from leaklab._inputs.sharing import Bytes
 from leaklab._support.files import MIB, input_bytes, parse_hex, read_text, suggest
+from leaklab._support.ledger import note_input
 from leaklab._support.plugins import load_function
 from leaklab._target.manifest import Buffer, ByteRange, Manifest
 from leaklab.errors import LeaklabError
@@ -236,6 +237,7 @@ class Population:
 
 def _read_rows(path: Path, size: int) -> Bytes:
     if path.suffix.lower() == ".npy":
+        note_input(path)
         try:
             rows: Bytes = np.load(path, mmap_mode="r", allow_pickle=False)
         except (OSError, ValueError, EOFError) as error:

@@ -1,13 +1,21 @@
-"""Lets NumPy's numbers stand wherever Python's do."""
+"""What every public function does with its arguments."""
 
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
+
+from leaklab._support.ledger import one_run, reserve
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+#: By the identity of each living result: the files that it was made from.
+_INPUTS_OF: dict[int, frozenset[Path]] = {}
 
 
 def _plain(value: Any) -> Any:
@@ -18,14 +26,34 @@ def _plain(value: Any) -> Any:
     return [_plain(item) for item in value] if type(value) in (list, tuple) else value
 
 
+def guards_files(function: Callable[P, R]) -> Callable[P, R]:
+    """Make each call a run under the rule for outputs. An earlier result brings its inputs."""
+
+    @functools.wraps(function)
+    def guarded(*arguments: P.args, **keywords: P.kwargs) -> R:
+        with one_run() as ledger:
+            for value in (*arguments, *keywords.values()):
+                ledger.inputs |= _INPUTS_OF.get(id(value), frozenset())
+            # A function checks for itself what its `out` ends in.
+            reserve(keywords, may_be_handwritten=["out"])
+            result = function(*arguments, **keywords)
+            with suppress(TypeError):  # None, a path or a list leads to no further output.
+                weakref.finalize(result, _INPUTS_OF.pop, id(result), None)
+                _INPUTS_OF[id(result)] = frozenset(ledger.inputs)
+            return result
+
+    return guarded
+
+
 def takes_numpy(verb: Callable[P, R]) -> Callable[P, R]:
-    """A keyword that is a flat array becomes a list, and each NumPy number Python's own."""
+    """As `guards_files`. A flat array also becomes a list, and each NumPy number Python's own."""
+    guarded = guards_files(verb)
 
     @functools.wraps(verb)
     def converting(*arguments: P.args, **keywords: P.kwargs) -> R:
         for name, value in keywords.items():
             is_flat = getattr(value, "ndim", None) == 1
             keywords[name] = _plain(list(cast(Any, value)) if is_flat else value)
-        return verb(*arguments, **keywords)
+        return guarded(*arguments, **keywords)
 
     return converting

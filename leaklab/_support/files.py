@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import difflib
+import errno
 import json
 import os
 import re
+import shutil
+import stat
+import sys
 import tempfile
 import tomllib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from leaklab._support.ledger import check_output, note_input
+from leaklab._support.scratch import scratch_folder
 from leaklab.errors import LeaklabError
 
 MIB = 1 << 20
@@ -20,6 +26,7 @@ MIB = 1 << 20
 
 def read_bytes(path: Path, what: str, limit: int) -> bytes:
     """Read a file of at most `limit` bytes; `what` names its kind in a message."""
+    note_input(path)
     try:
         with path.open("rb") as file:
             content = file.read(limit + 1)
@@ -75,21 +82,65 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` if the block succeeds."""
+    """Yield a scratch path whose content `path` gets if the block succeeds.
+
+    A link is followed, a file keeps its mode, and a pipe or device is written to.
+    """
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".leaklab-") as folder:
-            scratch = Path(folder, path.name)
+        check_output(path)
+        with (_pouring if _is_stream(path) else _renaming)(path) as scratch:
             yield scratch
-            scratch.replace(path)
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else str(error)
         raise LeaklabError(f"cannot write {path}: {reason}") from error
 
 
+def _own_stream(path: Path) -> int | None:
+    """Standard output or error, if `path` is that. The shell may have made it a plain file."""
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return descriptor
+    return None
+
+
+def _is_stream(path: Path) -> bool:
+    return path.exists() and (not (path.is_file() or path.is_dir()) or bool(_own_stream(path)))
+
+
+@contextmanager
+def _pouring(path: Path) -> Iterator[Path]:
+    with scratch_folder(Path(tempfile.gettempdir())) as folder:
+        yield (scratch := folder / path.name)
+        sys.stdout.flush()
+        stream = os.fdopen(os.dup(own), "wb") if (own := _own_stream(path)) else path.open("wb")
+        with stream, scratch.open("rb") as content:
+            shutil.copyfileobj(content, stream)
+
+
+@contextmanager
+def _renaming(path: Path) -> Iterator[Path]:
+    real = Path(os.path.realpath(path))
+    if real.is_dir():
+        raise OSError(errno.EISDIR, "")
+    if real.exists() and not os.access(real, os.W_OK):
+        raise OSError(errno.EACCES, "")
+    with scratch_folder(real.parent) as folder:
+        yield (scratch := folder / path.name)
+        with suppress(FileNotFoundError):
+            status = real.stat()
+            with suppress(OSError, AttributeError):  # Only where the system allows it.
+                os.chown(scratch, -1, status.st_gid)
+                os.chown(scratch, status.st_uid, -1)
+            with suppress(PermissionError):
+                scratch.chmod(stat.S_IMODE(status.st_mode))
+        scratch.replace(real)
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+        # A name that is not UTF-8 stays readable, as an escape.
+        scratch.write_bytes(text.encode("utf-8", "backslashreplace"))
 
 
 def to_json(content: object) -> str:

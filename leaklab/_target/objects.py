@@ -8,10 +8,11 @@ import os
 import re
 import subprocess
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
+from leaklab._support import ledger
 from leaklab._support.cache import cached, digest
 from leaklab.errors import LeaklabError
 
@@ -35,10 +36,14 @@ class Unit:
     """Where the compiler runs, and so what relative flags mean. By default, beside the source."""
     bundle: str | None = None
     """`bundle_digest()`, if the unit reads no file of the user's. A hit then starts no program."""
+    _run_ledger: ledger.Ledger = field(init=False, default_factory=ledger.current, compare=False)
+    """Units are built on other threads."""
 
     def build(self) -> tuple[Path, list[Path]]:
         """The object file, and every file that goes into it."""
         key, files = self._remembered_survey(self.bundle) if self.bundle else self._survey()
+        with ledger.one_run(self._run_ledger):
+            ledger.note_input(*files)
         built = cached("firmware", key, ".o", lambda path: self._run("-c", "-o", str(path)))
         return built, [Path(name) for name in files]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import tomlkit
 
-from leaklab._support.arguments import takes_numpy
+from leaklab._support.arguments import guards_files, takes_numpy
 from leaklab._support.files import printable, write_text
 from leaklab._target.firmware import Firmware, Symbol
 from leaklab._target.signatures import Parameter, read_core, read_signatures
@@ -26,6 +26,7 @@ _RUNTIME = re.compile(r"^(_|mem(cpy|set|move|cmp)$|randombytes|core::)|Handler$"
 
 
 @takes_numpy
+@guards_files
 def init(
     elf: str | os.PathLike[str],
     *,

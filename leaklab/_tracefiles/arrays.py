@@ -17,6 +17,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from leaklab._support.files import MIB
+from leaklab._support.ledger import note_input
 from leaklab._tracefiles.rows import Rows, fields_of, records
 from leaklab._tracefiles.tracefile import COMMON_NAMES, TraceFile, commonly_named, reading
 from leaklab.errors import LeaklabError
@@ -58,6 +59,7 @@ def parse(stream: IO[bytes], size: int, name: str) -> tuple[Rows, tuple[int, ...
 
 
 def open_array(path: Path, stack: ExitStack) -> tuple[Rows, tuple[int, ...]]:
+    note_input(path)
     with reading(path):
         return parse(stack.enter_context(path.open("rb")), path.stat().st_size, str(path))
 

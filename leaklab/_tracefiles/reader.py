@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from leaklab._simulation.setup import MOST_TRACES
 from leaklab._support.files import suggest
+from leaklab._support.ledger import note_input
 from leaklab._tracefiles import arrays
 from leaklab._tracefiles.memory import IN_MEMORY, Arrays, TracesRecord, in_memory, read_arrays
 from leaklab._tracefiles.rows import Rows, as_bytes
@@ -106,6 +107,7 @@ def _read(path: Path, stack: ExitStack) -> TraceFile:
         )
     if not path.is_file():
         raise LeaklabError(f"there is no trace file {path}")
+    note_input(path)
     module, _, name = _READERS[path.suffix.lower()].partition(":")
     read = getattr(importlib.import_module(f"leaklab._tracefiles.{module}"), name)
     return cast(TraceFile, read(path, stack))

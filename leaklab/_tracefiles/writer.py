@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from leaklab._inputs.population import Values
 from leaklab._simulation.bench import TraceBatch
 from leaklab._support.files import MIB, replacing
+from leaklab._support.scratch import sweep
 from leaklab._target.firmware import Frame
 from leaklab._tracefiles.rows import Rows, records
 from leaklab._tracefiles.tracefile import TraceFile
@@ -42,7 +43,8 @@ def write_traces(path: Path, source: TraceFile, *, ascad: bool = False) -> None:
             raise LeaklabError(f"too little disk for {path}: it takes {needed // MIB:,} MiB")
         write(scratch, source)
         for beside in set(scratch.parent.iterdir()) - {scratch}:
-            beside.replace(path.parent / beside.name)
+            with replacing(path.with_name(beside.name)) as other:
+                shutil.move(beside, other)
 
 
 class Spool:
@@ -120,6 +122,7 @@ def open_spool(path: Path | None, dtype: type[np.floating]) -> Iterator[Spool]:
         return
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        sweep(path.parent)
         with (
             tempfile.TemporaryFile(dir=path.parent) as samples,
             tempfile.TemporaryFile(dir=path.parent) as buffers,
