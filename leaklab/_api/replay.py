@@ -32,12 +32,13 @@ def replay(
     experiment: str | os.PathLike[str],
     *,
     target: TargetLike | None = None,
+    trust: bool = False,
     **overrides: Unpack[Options],
 ) -> Replay:
     """Run an experiment again, from its `experiment.json` or the folder that holds it.
 
-    `target` and the options replace what was recorded. An experiment can hold Python code, such as
-    its labels, which this runs.
+    `target` and the options replace what was recorded. An experiment can hold or name Python
+    code, such as its labels. Unless you `trust` it, such an experiment is refused.
     """
     verbs: Verbs = {"attack": attack, "snr": snr, "tvla": tvla}
-    return Replay(**vars(run_again(experiment, verbs, target, overrides)))
+    return Replay(**vars(run_again(experiment, verbs, target, overrides, trust)))

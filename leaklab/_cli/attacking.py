@@ -104,6 +104,7 @@ def replay(
     seed: Annotated[int | None, Option(metavar="N")] = None,
     masks: Annotated[str | None, Option(metavar="on|off")] = None,
     threads: Annotated[int | None, Option(metavar="N")] = None,
+    trust: Annotated[bool, Option("--trust", help="Let the Python that it holds run.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Run a recorded experiment again; exits 1 if it differs. Flags replace what was recorded."""
@@ -111,7 +112,9 @@ def replay(
     given |= {"window": window, "seed": seed, "masks": masks and options.is_on(masks)}
     with progress_bar(str(experiment)) as progress:
         overrides: dict[str, Any] = {**given, **vars(flags), "threads": threads}
-        result = leaklab.replay(experiment, target=target, progress=progress, **overrides)
+        result = leaklab.replay(
+            experiment, target=target, trust=trust, progress=progress, **overrides
+        )
     if as_json:
         show_json(result.to_json())
     else:

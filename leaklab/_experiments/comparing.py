@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from pathlib import PureWindowsPath
 from typing import Any
 
 #: Statistics are exact, but the last digits of a quotient may differ between processors.
@@ -69,6 +70,10 @@ def differences(recorded: Any, replayed: Any, place: str = "result") -> Iterator
         else:
             for index, pair in enumerate(zip(recorded, replayed, strict=True)):
                 yield from differences(*pair, f"{place}[{index}]")
+    elif place.startswith("file of") or place.endswith(".file"):
+        # An experiment keeps no local folders.
+        if len({PureWindowsPath(str(each)).name for each in (recorded, replayed)}) > 1:
+            yield _changed(place, recorded, replayed)
     elif not _is_close(recorded, replayed, _ROUNDING, _ROUNDING):
         yield _changed(place, recorded, replayed)
 

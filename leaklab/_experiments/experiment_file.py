@@ -15,6 +15,8 @@ from leaklab.errors import LeaklabError
 
 FILE_NAME = "experiment.json"
 MANIFEST = "target.toml"
+#: What a manifest says of building. An experiment holds the ELF instead, and starts no compiler.
+BUILD_KEYS = frozenset({"sources", "includes", "cflags", "extends"})
 #: A bare name, so that a file from elsewhere cannot point out of its folder.
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]{0,200}$")]
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
@@ -22,7 +24,7 @@ Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 class Build(Section):
     name: str
-    """As it was given, for a replay that builds it another way."""
+    """A bundled target, or the way to the manifest, for a replay that builds it anew."""
     compiler: str | None
     opt: str | None
     operation: str
@@ -44,7 +46,7 @@ class Experiment(Section):
     files: dict[Name, Digest] = Field(default_factory=dict)
     """The SHA-256 of each larger file. They lie beside the experiment, unless `elsewhere`."""
     elsewhere: dict[Name, str] = Field(default_factory=dict)
-    """Trace files are too large to copy."""
+    """The way from the experiment to each trace file, which is too large to copy."""
     result: dict[str, Any]
     result_sha256: str
 
@@ -55,6 +57,11 @@ def digest_of_file(path: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise LeaklabError(f"cannot read {path}: {error.strerror}") from error
+
+
+def mark_of_text(content: str) -> str:
+    """What the name of a stored text starts with, so that an edit shows."""
+    return hashlib.sha256(content.encode("utf-8", "backslashreplace")).hexdigest()[:8]
 
 
 def digest_of_result(result: dict[str, Any]) -> str:
@@ -73,4 +80,7 @@ def read_experiment(path: Path) -> Experiment:
     experiment = validate(Experiment, content, path)
     if (experiment.build is None) == (experiment.trace_file is None):
         raise LeaklabError(f"{path} must have either a `build` or a `trace_file`")
+    for manifest in experiment.build.operations.values() if experiment.build else ():
+        if manifest.keys() & BUILD_KEYS or str(manifest.get("elf")) not in experiment.files:
+            raise LeaklabError(f"{path} is damaged: each of its manifests must name a stored ELF")
     return experiment

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -30,6 +30,8 @@ class Target:
     manifest: Manifest
     firmware: Firmware
     layout: Layout
+    consulted: dict[str, Target] = field(default_factory=dict, compare=False)
+    """What `with_operation` has given out, which an experiment must then hold too."""
 
     def __repr__(self) -> str:
         return f"Target({self.name!r}, core={self.core!r})"
@@ -77,7 +79,9 @@ class Target:
     def with_operation(self, operation: str) -> Target:
         """The same firmware under another operation of the manifest's file."""
         manifest = read_manifest(replace(self.reference, operation=operation))
-        return self.altered(**dict(manifest) | {"core": self.core})
+        other = replace(self, consulted={}).altered(**dict(manifest) | {"core": self.core})
+        self.consulted[operation] = other
+        return other
 
 
 TargetLike: TypeAlias = Target | str | os.PathLike[str]

@@ -39,8 +39,11 @@ def test_it_replays_from_another_folder_without_its_sources(tmp_path, cli, monke
     shutil.move(project / "out", tmp_path / "moved")
     shutil.rmtree(project)
     monkeypatch.setenv("LEAKLAB_CACHE_DIR", str(tmp_path / "empty"))
-    assert json.loads((tmp_path / "moved" / "experiment.json").read_text())["result"] == printed
-    assert "matches exactly" in cli("replay", "moved/experiment.json").stdout
+    text = (tmp_path / "moved" / "experiment.json").read_text()
+    assert json.loads(text)["result"] == json.loads(json.dumps(printed).replace(f"{tmp_path}/", ""))
+    assert str(tmp_path) not in text
+    said = cli("replay", "moved/experiment.json", "--trust").stdout
+    assert "matches exactly" in said and "differently" not in said
 
 
 def test_a_changed_elf_is_a_mismatch(experiment, invoke):

@@ -33,7 +33,8 @@ def names(request, tmp_path, monkeypatch):
 def test_each_experiment_replays_as_a_match(folder, tmp_path, monkeypatch):
     copied(folder.parent, tmp_path, monkeypatch)
     shutil.copy("classes.h5", folder.name)
-    result = leaklab.replay(folder.name)
+    texts = json.loads(Path(folder.name, "experiment.json").read_text())["texts"]
+    result = leaklab.replay(folder.name, trust=any(name.endswith(".py") for name in texts))
     assert result.matches and result.exact, result.mismatches
 
 
