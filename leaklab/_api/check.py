@@ -85,7 +85,8 @@ def check(
 ) -> Gate:
     """Test each component that the model weighs, and timing, for every compiler and level given.
 
-    Without a `baseline` every finding is new. `update` writes the findings to it.
+    The model is `strict` unless one is given. Without a `baseline` every finding is new.
+    `update` writes the findings to it.
     """
     if not targets:
         raise LeaklabError("give at least one target to check")
@@ -107,6 +108,7 @@ def check(
         power=not timing_only,
         thorough=True,
     )
+    options.setdefault("model", "strict")
     setups = []
     builds: list[Sequence[str | None]] = [compilers or [options.get("compiler")]]
     builds.append(opts or [options.get("opt")])

@@ -43,7 +43,7 @@ def check(
     targets: Annotated[
         list[str], Argument(metavar="TARGET...", help="Manifests or bundled names.")
     ],
-    flags: options.ModelFlags,
+    flags: options.GateFlags,
     baseline: Annotated[File, Option(metavar="FILE", help="The reviewed findings.")] = None,
     update: Annotated[bool, Option("--update", help="Write the baseline, and exit 0.")] = False,
     sarif: Annotated[File, Option(metavar="FILE", help="Write SARIF 2.1.0.")] = None,

@@ -106,9 +106,15 @@ class RunFlags(BuildFlags):
         }
 
 
+_MODEL = Option(
+    metavar="NAME|FILE",
+    help="strict, lpc1313, lpc1114, sam4s, pipeline, transition, value, elmo, or your own.",
+)
+
+
 @dataclass
 class ModelFlags(RunFlags):
-    model: Annotated[str, Option(metavar="value|transition|pipeline|elmo|FILE")] = "transition"
+    model: Annotated[str, _MODEL] = "transition"
     coefficients: Annotated[str | None, Option(metavar="m0|lpc|m3|FILE", help="For ELMO.")] = None
     noise: Annotated[float | None, Option(metavar="SIGMA", help="Gaussian noise; default 0.")] = (
         None
@@ -126,6 +132,11 @@ class ModelFlags(RunFlags):
             "threads": self.threads,
             "progress": progress,
         }
+
+
+@dataclass
+class GateFlags(ModelFlags):
+    model: Annotated[str, _MODEL] = "strict"
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from leaklab._models.components import ACCELERATOR, DESCRIPTIONS, KEEP_MASKED, shown_on
+from leaklab._models.components import ACCELERATOR, remedy_for, shown_on
 from leaklab._target.firmware import Firmware, Frame
 
 Kind = Literal["power", "branch", "latency", "address"]
@@ -148,12 +148,7 @@ class Finding:
             return _REMEDIES["bivariate" if self.partner else "order"]
         if any(transition.meet_in == ACCELERATOR for transition in self.transitions):
             return _REMEDIES["accelerator"]
-        # A value that leaks alone also leaks against whatever came before it.
-        known = [DESCRIPTIONS[name] for name in self.components if name in DESCRIPTIONS]
-        alone = [description.remedy for description in known if not description.place]
-        if KEEP_MASKED in alone or not (alone or self.transitions):
-            return KEEP_MASKED
-        return DESCRIPTIONS[self.transitions[0].component].remedy if self.transitions else alone[0]
+        return remedy_for(self.components, [each.component for each in self.transitions])
 
     @property
     def shown_on(self) -> tuple[str, ...]:

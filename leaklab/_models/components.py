@@ -10,13 +10,13 @@ from leaklab import _native
 COMPONENTS = tuple(_native.components())
 ACCELERATOR = "the accelerator's state registers"
 LPC1313, SAM4S = "LPC1313", "SAM4S"
-KEEP_MASKED = "Keep this value masked, and check that the compiler has not joined the shares."
+_KEEP_MASKED = "Keep this value masked, and check that the compiler has not joined the shares."
 _ORDINALS = ("first", "second", "third")
 
 
 @dataclass(frozen=True)
 class Description:
-    remedy: str = KEEP_MASKED
+    remedy: str = _KEEP_MASKED
     place: Callable[[int], str] | None = None
     """Names the register, cell or latch in which two values meet. None if it counts one value."""
     shown_on: tuple[str, ...] = ()
@@ -114,6 +114,19 @@ DESCRIPTIONS = {
         lambda bus: f"ELMO's {'write' if bus else 'read'} bus",
     ),
 }
+
+
+def remedy_for(components: Iterable[str], transitions: Iterable[str]) -> str:
+    """What mends a first-order leak. `transitions` are those components that have a partner."""
+    known = [DESCRIPTIONS[name] for name in components if name in DESCRIPTIONS]
+    alone = [description.remedy for description in known if not description.place]
+    met = set(transitions)
+    # A value that leaks alone also leaks against whatever came before it.
+    if _KEEP_MASKED in alone or not (alone or met):
+        return _KEEP_MASKED
+    if "held_operand" in met:
+        met.discard("operand")
+    return " ".join([*(each.remedy for name, each in DESCRIPTIONS.items() if name in met), *alone])
 
 
 def shown_on(components: Iterable[str]) -> tuple[str, ...]:

@@ -38,7 +38,8 @@ class Options(RunOptions, total=False):
     """The options that every verb which makes samples takes."""
 
     model: ModelLike
-    """A bundled name (`transition` by default), a model file or a function of `Events`."""
+    """A bundled name, a model file or a function of `Events`. By default `transition`, or in the
+    gate `strict`."""
     coefficients: str | os.PathLike[str] | None
     noise: float | None
     window: str | None

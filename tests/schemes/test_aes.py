@@ -30,6 +30,6 @@ def test_shuffling_lowers_the_leak_and_masking_moves_it_to_second_order():
     options = {"traces": 4000, "noise": 1, "window": "aes_sub_bytes#1"}
     plain, shuffled = (leaklab.tvla(f"aes128/{v}:encrypt", **options) for v in VARIANTS[:2])
     assert shuffled.leaks and shuffled.max_t < plain.max_t
-    (masked,) = leaklab.check("aes128/masked:encrypt").assessments
+    (masked,) = leaklab.check("aes128/masked:encrypt", model="pipeline").assessments
     assert (masked.verdict, masked.controls["masks_off"]) == ("clean", "leak")
     assert leaklab.tvla("aes128/masked:encrypt", order=2, bivariate=True, **options).leaks

@@ -48,7 +48,7 @@ def started(elf, tmp_path, **options):
     path = leaklab.init(elf, out=tmp_path / "made.toml", **options)
     content = tomllib.loads(path.read_text())
     validate(content, json_schema())
-    return content, leaklab.check(path, traces=1000).assessments[0].findings
+    return content, leaklab.check(path, traces=1000, model="transition").assessments[0].findings
 
 
 @pytest.mark.parametrize(
