@@ -2,11 +2,13 @@
 
 mod components;
 mod counter;
+pub mod dataflow;
 mod elmo;
 mod feeds;
 mod noise;
 mod one_pass;
 pub mod origins;
+pub mod singles;
 mod values;
 
 use std::collections::BTreeMap;

@@ -69,11 +69,11 @@ impl Spares {
 
 /// Trace numbers, and a row of input for each.
 #[derive(FromPyObject)]
-struct Batch<'py>(PyReadonlyArray1<'py, u32>, PyReadonlyArray2<'py, u8>);
+pub struct Batch<'py>(PyReadonlyArray1<'py, u32>, PyReadonlyArray2<'py, u8>);
 
 #[pyclass(frozen)]
 pub struct Emulator {
-    spec: Arc<Spec>,
+    pub spec: Arc<Spec>,
     single: Workers<1>,
     wide: Option<Workers<WIDE>>,
     threads: usize,
@@ -165,7 +165,7 @@ impl Emulator {
         Ok(numbers.iter().enumerate().map(trace).collect())
     }
 
-    fn run<O: Send>(
+    pub fn run<O: Send>(
         &self,
         py: Python,
         batch: &Batch,

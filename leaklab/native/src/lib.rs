@@ -6,6 +6,7 @@ mod elf;
 mod emulator;
 mod events;
 mod explaining;
+mod masking;
 mod moments;
 mod recording;
 mod workers;
@@ -101,6 +102,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<emulator::Spares>()?;
     module.add_class::<moments::Columns>()?;
     module.add_class::<moments::Table>()?;
+    masking::register(module)?;
     module.add_function(wrap_pyfunction!(butterflies::butterfly_messages, module)?)?;
     module.add_function(wrap_pyfunction!(cores, module)?)?;
     module.add_function(wrap_pyfunction!(explaining::components, module)?)?;

@@ -2,11 +2,13 @@
 
 use emulation::simd;
 use numpy::ndarray::ArrayView2;
-use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use super::screen::{Limits, screen};
 use super::welch::{self, Central, Powers, Tests};
+use crate::Matrix;
 
 const TILE: usize = 256;
 /// So many rows are added while a column's sums are in registers.
@@ -151,6 +153,16 @@ impl Columns {
 
     fn test<'py>(&self, py: Python<'py>, groups: [usize; 2]) -> PyResult<Tests<'py>> {
         welch::test_all(py, [self.order, 1, self.width], self.pairs(groups))
+    }
+
+    fn screen<'py>(
+        &self,
+        py: Python<'py>,
+        groups: [usize; 2],
+        limits: Limits,
+        curves: PyReadwriteArray2<f64>,
+    ) -> PyResult<Matrix<'py, f64>> {
+        screen(py, self.pairs(groups), &[1.0], limits, curves)
     }
 
     fn peak(&self, groups: [usize; 2], fewest: u32) -> f64 {

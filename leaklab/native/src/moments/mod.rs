@@ -3,12 +3,13 @@
 mod accumulator;
 mod columns;
 mod positions;
+mod screen;
 mod sums;
 mod table;
 mod welch;
 
 pub use accumulator::Accumulator;
 pub use columns::Columns;
-pub use positions::{Positions, Walker};
+pub use positions::{Placed, Positions, Walker};
 pub use table::Table;
 pub use welch::test_sums;

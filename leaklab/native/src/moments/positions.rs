@@ -1,5 +1,7 @@
 //! Gives each program position that any trace reaches a place in flat arrays.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use emulation::program::Level;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -137,6 +139,20 @@ impl Positions {
             indices[node.block as usize] = index;
         }
         indices
+    }
+
+    /// By block.
+    pub fn digests(&self) -> Vec<u64> {
+        let (mut of_nodes, mut of_blocks) = (Vec::<u64>::new(), vec![0; self.blocks.len()]);
+        for node in &self.nodes {
+            let mut hasher = DefaultHasher::new();
+            (of_nodes.get(node.parent as usize), node.level).hash(&mut hasher);
+            of_nodes.push(hasher.finish());
+            if let Some(digest) = of_blocks.get_mut(node.block as usize) {
+                *digest = hasher.finish();
+            }
+        }
+        of_blocks
     }
 
     pub fn bytes(&self) -> usize {

@@ -5,12 +5,13 @@ use std::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use emulation::Cause;
 use leakage_models::Source;
-use numpy::PyArray1;
+use numpy::{PyArray1, PyArray2, PyReadwriteArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::positions::Positions;
+use super::screen::{Limits, screen};
 use super::sums::Sums;
 use super::welch::{self, Central, Tests};
 use crate::emulator::Model;
@@ -206,6 +207,35 @@ impl Table {
         let content = self.ordered();
         let shape = [self.order, self.channels, content.positions.addresses.len()];
         welch::test_all(py, shape, content.pairs(groups, self.channels))
+    }
+
+    fn screen<'py>(
+        &self,
+        py: Python<'py>,
+        groups: [usize; 2],
+        limits: Limits,
+        curves: PyReadwriteArray2<f64>,
+    ) -> PyResult<Matrix<'py, f64>> {
+        screen(py, self.ordered().pairs(groups, self.channels), &self.units, limits, curves)
+    }
+
+    /// By position and channel: whether any two traces differ there, in whichever groups.
+    fn varies<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<bool>>> {
+        let content = self.ordered();
+        let varies = content.columns(self.channels).map(|place| {
+            let all = (0..content.groups.len()).map(|group| content.central(group, place));
+            let mut mean = None;
+            let mut visited = all.filter(|central| central.count > 0.0);
+            visited.any(|each| each.moments[2] > 0.0 || *mean.get_or_insert(each.mean) != each.mean)
+        });
+        matrix(py, varies.collect(), [content.positions.addresses.len(), self.channels])
+    }
+
+    /// By block: a digest of its position, which is the same in any table.
+    fn digests<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<u64>> {
+        let content = self.ordered();
+        let digests = content.positions.digests();
+        PyArray1::from_iter(py, content.blocks().map(|block| digests[block]))
     }
 
     fn peak(&self, groups: [usize; 2], fewest: u32) -> f64 {

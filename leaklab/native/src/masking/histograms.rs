@@ -1,0 +1,228 @@
+//! How often each single word or transition has each number of bits, in two groups of traces.
+
+use std::sync::Mutex;
+
+use emulation::lanes::{Lanes, Mask, WIDE, each, first};
+use emulation::{Engine, Fault, Trace, Visit, simd};
+use leakage_models::singles::{Components, Singles, Taker};
+use numpy::{PyArray1, PyReadonlyArray1};
+use pyo3::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::{Cursor, Key, key};
+use crate::emulator::{Batch, Emulator, Model};
+use crate::moments::{Positions, Table};
+use crate::workers::Task;
+use crate::{Matrix, matrix};
+
+const BINS: usize = 33;
+/// Histograms kept between two takings of the lock.
+const BUFFERED: usize = 2048;
+
+fn one_by_one<const N: usize>(word: &Lanes<N>, lanes: Mask) -> [u8; BINS] {
+    let mut bins = [0; BINS];
+    each(lanes).for_each(|lane| bins[word[lane].count_ones() as usize] += 1);
+    bins
+}
+
+/// Turns the counts into one mask of lanes for each of their six bits. A bin is then an
+/// intersection of masks, and no lane is looked at alone.
+fn histogram<const N: usize>(word: &Lanes<N>, lanes: Mask) -> [u8; BINS] {
+    if N != WIDE || lanes != first(N) {
+        return one_by_one(word, lanes);
+    }
+    let mut bins = [0; BINS];
+    simd::run::<N, _, _>(
+        &mut bins,
+        #[inline(always)]
+        |bins| {
+            let mut packed = [0u32; 32];
+            for i in 0..32 {
+                let count = |quarter: usize| word[(32 * quarter + i) % N].count_ones();
+                packed[i] = count(0) | count(1) << 8 | count(2) << 16 | count(3) << 24;
+            }
+            // Lanes end up in another order, which is the same in every plane.
+            let mut planes = [[0u32; 4]; 6];
+            for bit in 0..6 {
+                for row in 0..8 {
+                    for i in 0..4 {
+                        planes[bit][i] |= (packed[4 * row + i] >> bit & 0x0101_0101) << row;
+                    }
+                }
+            }
+            let plane =
+                |bit: usize| planes[bit].iter().fold(0, |all, &part| all << 32 | Mask::from(part));
+            let planes: [Mask; 6] = std::array::from_fn(plane);
+            let having = |bit: usize, count: usize| {
+                if count >> bit & 1 == 1 { planes[bit] } else { !planes[bit] }
+            };
+            let low: [Mask; 8] =
+                std::array::from_fn(|n| having(0, n) & having(1, n) & having(2, n));
+            for eights in [0, 8, 16, 24] {
+                let high = having(3, eights) & having(4, eights) & !planes[5];
+                for ones in 0..if high == 0 { 0 } else { 8 } {
+                    bins[eights + ones] = (high & low[ones]).count_ones() as u8;
+                }
+            }
+            bins[32] = planes[5].count_ones() as u8;
+        },
+    );
+    bins
+}
+
+#[derive(Default)]
+struct Content {
+    keys: Vec<Key>,
+    slots: FxHashMap<Key, u32>,
+    /// By side, then slot.
+    counts: [Vec<[u32; BINS]>; 2],
+}
+
+impl Content {
+    /// Words come in the order in which they first came, so the slot after `last` is likely.
+    fn slot(&mut self, key: Key, last: usize) -> usize {
+        if self.keys.get(last + 1) == Some(&key) {
+            return last + 1;
+        }
+        *self.slots.entry(key).or_insert_with(|| {
+            self.keys.push(key);
+            self.counts.iter_mut().for_each(|side| side.push([0; BINS]));
+            self.keys.len() as u32 - 1
+        }) as usize
+    }
+}
+
+#[pyclass(frozen)]
+pub struct Histograms {
+    /// By position.
+    wanted: Vec<Components>,
+    content: Mutex<Content>,
+}
+
+#[derive(Clone, Copy)]
+struct Filling<'a> {
+    histograms: &'a Histograms,
+    model: &'a Model,
+    positions: &'a Positions,
+    side: usize,
+}
+
+struct Filler<'a> {
+    filling: Filling<'a>,
+    cursor: Cursor<'a>,
+    position: usize,
+    waiting: Vec<(Key, [u8; BINS])>,
+    last: usize,
+}
+
+impl Filler<'_> {
+    fn flush(&mut self) {
+        let mut content = self.filling.histograms.content.lock().expect("no worker panicked");
+        for (key, bins) in self.waiting.drain(..) {
+            self.last = content.slot(key, self.last);
+            let counts = &mut content.counts[self.filling.side][self.last];
+            counts.iter_mut().zip(bins).for_each(|(count, more)| *count += u32::from(more));
+        }
+    }
+}
+
+impl<const N: usize> Taker<N> for Filler<'_> {
+    fn enter(&mut self, visit: &Visit) {
+        self.cursor.enter(visit);
+        if self.waiting.len() >= BUFFERED {
+            self.flush();
+        }
+    }
+
+    fn next(&mut self) -> Components {
+        let Some(position) = self.cursor.advance() else { return 0 };
+        self.position = position;
+        self.filling.histograms.wanted[position]
+    }
+
+    fn take(&mut self, component: usize, index: usize, word: &Lanes<N>, lanes: Mask) {
+        self.waiting.push((key(self.position, component, index), histogram(word, lanes)));
+    }
+}
+
+impl Task for Filling<'_> {
+    type Output = Vec<()>;
+
+    fn run<const N: usize>(
+        &self,
+        engine: &mut dyn Engine<N>,
+        traces: &[Trace],
+    ) -> Result<Vec<()>, Fault> {
+        let cursor = Cursor::new(self.positions);
+        let filler = Filler { filling: *self, cursor, position: 0, waiting: Vec::new(), last: 0 };
+        let mut probe = Singles::new(&self.model.0, filler);
+        engine.run(traces, &mut *probe)?;
+        probe.taker.flush();
+        Ok(Vec::new())
+    }
+}
+
+/// Pearson's statistic, as the normal deviate that is as unlikely (after Wilson and Hilferty).
+fn deviate(a: &[u32; BINS], b: &[u32; BINS]) -> f64 {
+    let [n, m] = [a, b].map(|side| f64::from(side.iter().sum::<u32>()));
+    let (mut statistic, mut freedom) = (0.0, -1.0);
+    for (a, b) in a.iter().zip(b).map(|(&a, &b)| (f64::from(a), f64::from(b))) {
+        if a + b > 0.0 {
+            statistic += (a * m - b * n).powi(2) / (a + b);
+            freedom += 1.0;
+        }
+    }
+    if freedom < 1.0 || n * m == 0.0 {
+        return 0.0;
+    }
+    let spread = 2.0 / (9.0 * freedom);
+    ((statistic / (n * m) / freedom).cbrt() - 1.0 + spread) / spread.sqrt()
+}
+
+type Found<'py> = (Bound<'py, PyArray1<Key>>, Bound<'py, PyArray1<f64>>, Matrix<'py, u32>);
+
+#[pymethods]
+impl Histograms {
+    #[new]
+    fn new(wanted: PyReadonlyArray1<Components>) -> PyResult<Self> {
+        Ok(Self { wanted: wanted.as_slice()?.to_vec(), content: Mutex::default() })
+    }
+
+    fn add(
+        &self,
+        py: Python,
+        emulator: &Emulator,
+        batch: Batch,
+        model: &Model,
+        table: &Table,
+        side: usize,
+    ) -> PyResult<()> {
+        let positions = &table.ordered().positions;
+        emulator.run(py, &batch, Filling { histograms: self, model, positions, side }).map(drop)
+    }
+
+    fn clear(&self, side: usize) {
+        self.content.lock().expect("no worker panicked").counts[side].fill([0; BINS]);
+    }
+
+    fn __len__(&self) -> usize {
+        self.content.lock().expect("no worker panicked").keys.len()
+    }
+
+    /// By ascending key, the words whose sides differ by more than `threshold`: the key, the
+    /// deviate, and the bins of both sides.
+    fn exceeding<'py>(&self, py: Python<'py>, threshold: f64) -> PyResult<Found<'py>> {
+        let content = self.content.lock().expect("no worker panicked");
+        let [a, b] = &content.counts;
+        let slots =
+            (0..a.len()).map(|slot| (content.keys[slot], deviate(&a[slot], &b[slot]), slot));
+        let mut found: Vec<_> = slots.filter(|&(_, deviate, _)| deviate > threshold).collect();
+        found.sort_unstable_by_key(|&(key, ..)| key);
+        let bins = found.iter().flat_map(|&(.., slot)| a[slot].into_iter().chain(b[slot]));
+        Ok((
+            PyArray1::from_iter(py, found.iter().map(|each| each.0)),
+            PyArray1::from_iter(py, found.iter().map(|each| each.1)),
+            matrix(py, bins.collect(), [found.len(), 2 * BINS])?,
+        ))
+    }
+}
