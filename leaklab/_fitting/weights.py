@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from leaklab._fitting.inputs import as_recorded, batch_of
 from leaklab._fitting.regression import Reals, Sums, solve
-from leaklab._inputs.population import FRESH, Batch, Numbers, Values
+from leaklab._inputs.population import Numbers, Values
 from leaklab._models.model import Model
-from leaklab._simulation.bench import Bench, open_bench, population_of
+from leaklab._simulation.bench import Bench, open_bench
 from leaklab._simulation.setup import Setup
 from leaklab._support.files import MIB
 from leaklab._tracefiles.tracefile import TraceFile
@@ -53,7 +54,7 @@ def fit_weights(
             f"a fit takes from {_FEWEST_TRACES} traces to the {source.traces:,} of {source.path}, "
             f"not {count:,}"
         )
-    setup = _as_recorded(setup, source, window)
+    setup = as_recorded(setup, source, window)
     with open_bench(setup) as bench:
         seen, unseen = _summed(bench, source, names, count)
     solution = solve(seen, unseen, names)
@@ -73,57 +74,11 @@ def fit_weights(
     return FitRecord(*solution, count - count // _UNSEEN, count // _UNSEEN, origin)
 
 
-def _as_recorded(setup: Setup, source: TraceFile, window: str | None) -> Setup:
-    """Shares and a stub's random bytes are not stored, but a simulation's seed gives them again."""
-    made = source.provenance
-    if not made:
-        return setup
-    if made.get("elf_sha256") != setup.target.firmware.digest:
-        source.notes.append("Warning: the traces were simulated from another ELF than this one.")
-    seed, recorded = made.get("seed"), made.get("window")
-    return replace(
-        setup,
-        seed=seed if isinstance(seed, int) and 0 <= seed < 1 << 64 else setup.seed,
-        masks=made.get("masks") != "off",
-        window=window or (recorded if isinstance(recorded, str) else setup.window),
-    )
-
-
-def _batch(bench: Bench, source: TraceFile, numbers: Numbers, stored: Values) -> Batch:
-    setup, population = bench.setup, population_of(bench.setup)
-    buffers = setup.target.manifest.buffers
-    values, shared = population.values(numbers, FRESH), {}
-    for name, buffer in buffers.items():
-        is_set = name in setup.inputs
-        if buffer.role == "output":
-            continue
-        if not is_set and name not in stored and buffer.fixed and not source.provenance:
-            values[name], is_set = np.tile(population.pinned[name], (len(numbers), 1)), True
-        size = buffer.size if is_set else source.require(name).width
-        if buffer.shares > 1 and size == buffer.size * buffer.shares:
-            shared[name] = stored[name]
-        elif size != buffer.size or (buffer.shares > 1 and setup.masks and not source.provenance):
-            what = f"its {buffer.shares} shares, " * (buffer.shares > 1)
-            raise LeaklabError(
-                f"the field {name!r} of {source.path} must hold {what}"
-                f"{buffer.size * buffer.shares} bytes, not {size}"
-            )
-        elif not is_set:
-            values[name] = stored[name]
-    _, rows = population.pack(numbers, values)
-    ends = np.cumsum([buffer.size * buffer.shares for buffer in buffers.values()])
-    for name, piece in zip(buffers, np.split(rows, ends, axis=1), strict=False):
-        piece[...] = shared.get(name, piece)
-    return numbers, rows
-
-
 def _summed(bench: Bench, source: TraceFile, names: list[str], count: int) -> tuple[Sums, Sums]:
     models = [Model(name, 0, {name: 1}).native() for name in names]
-    first = source.provenance.get("first")
-    first = first if isinstance(first, int) and 0 <= first <= (1 << 32) - count else 0
     sums: list[Sums] = []
     for rows, samples, stored in _runs(source, count, len(names)):
-        batch = _batch(bench, source, rows + np.uint32(first), stored)
+        batch = batch_of(bench.setup, source, rows, stored)
         if not sums:
             bench.pilot(batch)
         predicted = [bench.emulator.record(batch, model)[1] for model in models]
