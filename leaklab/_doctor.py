@@ -14,6 +14,7 @@ from leaklab import _native
 from leaklab._models import elmo_files
 from leaklab._simulation import engines
 from leaklab._target import compiler
+from leaklab._target.cores import DEFAULT_CORE
 from leaklab.errors import LeaklabError
 
 _FLASH, _RAM, _SIZE = 0x0800_0000, 0x2000_0000, 1024
@@ -55,7 +56,7 @@ def _check(name: str, probe: Callable[[str], str], subject: str, remedy: str) ->
 
 
 def _compiler_version(name: str) -> str:
-    command = [*compiler.find_toolchain(name, "cortex-m4").compile, "--version"]
+    command = [*compiler.find_toolchain(name, DEFAULT_CORE).compile, "--version"]
     said = subprocess.run(
         command, capture_output=True, text=True, errors="replace", timeout=60, check=True
     )
@@ -84,7 +85,7 @@ def _multiply(engine: str) -> None:
     )
     spec = {
         **{key: [] for key in absent},
-        "core": "cortex-m4",
+        "core": DEFAULT_CORE,
         "regions": [{**flash, "writable": False}, {**ram, "writable": True}],
         "calls": [{"address": _FLASH, "args": [6, 7]}],
         "stack": ram,
@@ -98,7 +99,7 @@ def _multiply(engine: str) -> None:
     try:
         _, costs = emulator.execute((np.zeros(1, np.uint32), np.zeros((1, 0), np.uint8)))
     except _native.Fault as fault:
-        raise LeaklabError(fault.args[0].replace("; `leaklab doctor` tests it", "")) from None
+        raise LeaklabError(str(fault)) from None
     finally:
         emulator.close()
     if costs[0, 0] != 42:

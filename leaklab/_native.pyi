@@ -12,14 +12,38 @@ _Tests: TypeAlias = tuple[_Reals, NDArray[np.float32]]
 
 ACCELERATOR: int
 
-class Fault(Exception): ...
+class Fault(Exception):
+    kind: str
+    """A variant of `Cause` in `emulation/src/fault.rs`, in snake case."""
+    address: int | None
+    target: int | None
+    """The address that was accessed or jumped to."""
+    release: int
+    """For `polling` alone: a value that ends the wait."""
+
+class Trial:
+    fault: Fault | None
+    arrived: bool
+    registers: list[int]
+    ram: list[bytes]
+    read_first: list[tuple[int, int]]
+    written: list[tuple[int, int]]
+    devices: list[int]
+    settings: list[tuple[int, int]]
+    entered: list[int]
+    instructions: int
 
 class Elf:
-    segments: list[tuple[int, int, int, bool, bytes]]
-    symbols: list[tuple[str, int, int, bool, bool]]
+    segments: list[list[int]]
+    sections: list[tuple[str, tuple[int, int, int, int, int]]]
+    symbols: list[tuple[str, int, int, bool, bool, str | None]]
+    attributes: dict[int, int | str]
+    undefined: list[str]
+    flags: int
     def __init__(self, content: bytes) -> None: ...
     @staticmethod
-    def demangle(name: str) -> str: ...
+    def demangle(name: str, parameters: bool = False) -> str: ...
+    def signatures(self, addresses: Sequence[int], names: Sequence[str]) -> str: ...
     def locate(
         self, addresses: Sequence[int]
     ) -> list[list[tuple[str | None, str | None, int | None]]]: ...
@@ -131,6 +155,8 @@ def butterfly_messages(
     incoming: NDArray[np.float32], factors: NDArray[np.int64]
 ) -> NDArray[np.float32]: ...
 def components() -> list[str]: ...
+def cores() -> str: ...
+def trial(spec: str, images: Sequence[bytes], input: bytes, until: int | None = None) -> Trial: ...
 def random_bytes(seed: int, stream: str, traces: _Words, size: int) -> NDArray[np.uint8]: ...
 def random_normal(seed: int, stream: str, traces: _Words, count: int) -> NDArray[np.float32]: ...
 def test_sums(groups: Sequence[tuple[float, _Reals]]) -> _Tests: ...

@@ -12,6 +12,10 @@ pub enum Core {
     M3,
     #[serde(rename = "cortex-m4")]
     M4,
+    #[serde(rename = "cortex-m23")]
+    M23,
+    #[serde(rename = "cortex-m33")]
+    M33,
 }
 
 /// What a core may have beyond ARMv6-M.
@@ -28,6 +32,10 @@ pub enum Feature {
     Dsp,
     /// Single precision, FPv4.
     Fpu,
+    /// What FPv5 adds: selection, minima and maxima, and directed rounding.
+    FpV5,
+    /// Acquire and release accesses, stack limits, and the secure gateway's instructions.
+    V8,
 }
 
 /// Whose table of cycles applies.
@@ -97,6 +105,26 @@ pub const CORES: &[Description] = {
             triple: "thumbv7em-none-eabihf",
             cpu: "cortex-m4",
             fpu: Some("fpv4-sp-d16"),
+        },
+        Description {
+            name: Core::M23,
+            architecture: "ARMv8-M Baseline",
+            architecture_tags: &[16],
+            features: &[Thumb2Subset, V8],
+            pipeline: Pipeline::M0Plus,
+            triple: "thumbv8m.base-none-eabi",
+            cpu: "cortex-m23",
+            fpu: None,
+        },
+        Description {
+            name: Core::M33,
+            architecture: "ARMv8-M Mainline",
+            architecture_tags: &[17],
+            features: &[Thumb2Subset, Mainline, Dsp, Fpu, FpV5, V8],
+            pipeline: Pipeline::M4,
+            triple: "thumbv8m.main-none-eabihf",
+            cpu: "cortex-m33",
+            fpu: Some("fpv5-sp-d16"),
         },
     ]
 };

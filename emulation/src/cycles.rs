@@ -21,6 +21,7 @@ pub fn base(core: Core, instruction: &Instruction, previous: Option<&Instruction
             Op::Transfer(transfer) => {
                 1 + transfer.registers.len() as u8 + u8::from(jumps) * (refill + 1)
             }
+            Op::Divide { .. } => 2,
             Op::Branch { link: true, .. }
             | Op::ReadSpecial { .. }
             | Op::WriteSpecial { .. }

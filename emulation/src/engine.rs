@@ -14,7 +14,7 @@ pub struct Trace<'a> {
     pub input: &'a [u8],
 }
 
-/// The state after a trace's last call, and what that call cost.
+/// The state after a trace's last call, and what the calls after its set-up cost.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outcome {
     pub output: Vec<u8>,
@@ -43,8 +43,27 @@ pub trait Probe<const N: usize> {
     }
     /// The lab itself wrote `size` bytes, or r0 if there is no address, in place of a function.
     fn stubbed(&mut self, lane: usize, address: Option<u32>, size: u32) {}
+    /// The lab itself moved a value: an argument, a result, or a byte of the serial line.
+    fn copied(&mut self, lane: usize, copied: Copied) {}
     fn step(&mut self, step: &Step<N>) {}
     fn leave(&mut self, exit: &Exit<N>) {}
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Register(Reg),
+    Memory(u32),
+}
+
+/// `size` bytes at `from` became `filled` bytes at `to`.
+#[derive(Clone, Copy, Debug)]
+pub struct Copied {
+    pub from: Place,
+    pub to: Place,
+    pub size: u8,
+    pub filled: u8,
+    /// Whether each bit kept its place, with zeros above; if not, any may have reached any.
+    pub keeps_bits: bool,
 }
 
 /// Watches nothing.

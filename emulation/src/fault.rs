@@ -28,6 +28,8 @@ pub enum Cause {
          `[memory]` in the manifest"
     )]
     StackOverflow(u32),
+    #[error("stack overflow: SP reached {0:#010x}, below the limit that the firmware set")]
+    StackLimit(u32),
     #[error("SP was set to {0:#010x}, which is not word-aligned")]
     UnalignedStack(u32),
     #[error("more than {0} nested calls, probably endless recursion")]
@@ -37,6 +39,22 @@ pub enum Cause {
          long, raise `max_instructions` in the manifest"
     )]
     Endless(u64),
+    #[error(
+        "it waits for ever on the register at {address:#010x}; to release it, add \
+         `{{ start = {address:#010x}, size = 4, reads = {release:#x} }}` to `peripherals` under \
+         `[memory]` in the manifest, or list the function under `stubs`"
+    )]
+    Polling { address: u32, release: u32 },
+    #[error(
+        "byte {position} that the firmware sent is '{}', which `serial.output` does not allow there",
+        byte.escape_ascii()
+    )]
+    WrongReply { position: usize, byte: u8 },
+    #[error("the firmware sent {sent} bytes, but `serial.output` has {expected}")]
+    ShortReply { sent: usize, expected: usize },
+    /// An emulator in another process ended, or could not be understood.
+    #[error("{0}")]
+    EngineBroke(String),
     /// A reference emulator failed, or reported something that the decoder cannot account for.
     #[error("{0}")]
     Emulator(String),
@@ -56,6 +74,17 @@ pub struct Fault {
 }
 
 impl Cause {
+    /// The address that was accessed or jumped to.
+    pub fn target(&self) -> Option<u32> {
+        match *self {
+            Cause::Unmapped { address, .. } | Cause::Polling { address, .. } => Some(address),
+            Cause::ReadOnly(address) | Cause::Unaligned(address) | Cause::BadJump(address) => {
+                Some(address)
+            }
+            _ => None,
+        }
+    }
+
     pub fn at(self, address: u32) -> Fault {
         Fault { cause: self, address: Some(address) }
     }

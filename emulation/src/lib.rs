@@ -4,6 +4,7 @@
 //! [`Probe`]. Nothing here knows a power model.
 
 pub mod accelerators;
+pub mod calling;
 pub mod cores;
 pub mod cycles;
 pub mod devices;
@@ -20,5 +21,7 @@ pub mod simd;
 pub mod spec;
 pub mod taint;
 
-pub use engine::{Access, Engine, Exit, Outcome, Probe, Silent, Step, Trace, Visit, Write};
+pub use engine::{
+    Access, Copied, Engine, Exit, Outcome, Place, Probe, Silent, Step, Trace, Visit, Write,
+};
 pub use fault::{Cause, Fault};

@@ -5,8 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use serde::Deserialize;
 
 use crate::accelerators::Attached;
+pub use crate::calling::Call;
 pub use crate::cores::{Core, Feature};
 use crate::fault::Cause;
+use crate::memory::Serial;
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 pub struct Extent {
@@ -54,8 +56,11 @@ pub struct Rng {
 pub struct Stub {
     pub address: u32,
     pub action: StubAction,
-    /// What r0 holds afterwards, unless the action sets it.
-    pub returns: Option<u32>,
+    /// What it returns, unless the action sets that.
+    pub returns: Option<u64>,
+    /// Whether the result fills r1 as well as r0.
+    #[serde(default)]
+    pub wide: bool,
     pub zeroed: bool,
 }
 
@@ -70,12 +75,22 @@ pub enum StubAction {
         pointer: u8,
         length: u8,
     },
-}
-
-#[derive(Clone, Debug, Deserialize)]
-pub struct Call {
-    pub address: u32,
-    pub args: Vec<u32>,
+    /// Returns the next byte of the serial line. With none left it ends the call.
+    ReceiveByte,
+    ReceiveBytes {
+        pointer: u8,
+        length: u8,
+    },
+    /// Sends what this register holds.
+    SendByte {
+        register: u8,
+    },
+    SendBytes {
+        pointer: u8,
+        length: u8,
+    },
+    /// Ends the call, however deep it is.
+    Stop,
 }
 
 /// A stretch of execution.
@@ -96,8 +111,15 @@ pub struct Spec {
     pub rngs: Vec<Rng>,
     pub accelerators: Vec<Attached>,
     pub stubs: Vec<Stub>,
-    /// Set-up functions, then the one under test.
+    /// Set-up functions, then the one under test and `further_calls` more.
     pub calls: Vec<Call>,
+    #[serde(default)]
+    pub further_calls: usize,
+    #[serde(default)]
+    pub serial: Serial,
+    /// What booting wrote to the registers of `devices`, by address.
+    #[serde(default)]
+    pub device_settings: Vec<(u32, u32)>,
     /// The stack grows down from the end of this.
     pub stack: Extent,
     /// Where each call returns to: mapped, and never executed.
@@ -165,16 +187,5 @@ impl Spec {
         } else {
             Ok(())
         }
-    }
-
-    /// r0 to r15 on entry to `call`, and the words that lie at the stack pointer.
-    pub fn entry<'a>(&self, call: &'a Call) -> ([u32; 16], &'a [u32]) {
-        let (in_registers, on_stack) = call.args.split_at(call.args.len().min(4));
-        let mut registers = [0; 16];
-        registers[..in_registers.len()].copy_from_slice(in_registers);
-        registers[13] = (self.stack.start + self.stack.size - 4 * on_stack.len() as u32) & !7;
-        registers[14] = self.return_address | 1;
-        registers[15] = call.address;
-        (registers, on_stack)
     }
 }

@@ -74,9 +74,7 @@ def is_on(masks: str) -> bool:
 class BuildFlags:
     compiler: Annotated[str | None, Option(metavar="clang|gcc", help="For sources.")] = None
     opt: Annotated[str | None, Option(metavar="O3", help="The optimisation level.")] = None
-    core: Annotated[str | None, Option(help="cortex-m0, cortex-m0+, cortex-m3 or cortex-m4.")] = (
-        None
-    )
+    core: Annotated[str | None, Option(help="For example cortex-m0+ or cortex-m33.")] = None
 
 
 @dataclass

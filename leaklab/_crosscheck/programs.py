@@ -14,7 +14,7 @@ import numpy as np
 from leaklab import _native
 from leaklab._inputs.population import Batch
 from leaklab._simulation import engines
-from leaklab._simulation.bench import described_faults
+from leaklab._target.faults import described_faults
 from leaklab._target.firmware import Firmware
 
 #: Fewer would run on the lockstep engine's scalar path, which assessments hardly use.

@@ -16,6 +16,7 @@ from leaklab._models.model import load_model
 from leaklab._simulation import engines
 from leaklab._target.catalogue import find_manifest, targets
 from leaklab._target.compiler import find_toolchain
+from leaklab._target.cores import DEFAULT_CORE
 from leaklab.errors import LeaklabError
 
 
@@ -47,7 +48,10 @@ def select(settings: Mapping[str, Any]) -> Selection:
         for kind, found in usable.items():
             for name in settings[kind]:
                 try:
-                    engines.locate(name) if kind == "engines" else find_toolchain(name, "cortex-m4")
+                    if kind == "engines":
+                        engines.locate(name)
+                    else:
+                        find_toolchain(name, DEFAULT_CORE)
                     found.append(name)
                 except LeaklabError as error:
                     notes.append(f"Nothing was checked with {name}: {error}.")

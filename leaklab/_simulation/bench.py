@@ -19,7 +19,7 @@ from leaklab._simulation import engines
 from leaklab._simulation.event_records import events_of
 from leaklab._simulation.setup import Setup
 from leaklab._support.files import MIB
-from leaklab._target.firmware import Firmware
+from leaklab._target.faults import described_faults
 from leaklab.errors import LeaklabError
 
 BATCH = 128
@@ -122,19 +122,6 @@ class Bench:
             if window
             else "no instruction gave a sample; check `leave_out` in the manifest"
         )
-
-
-@contextmanager
-def described_faults(firmware: Firmware) -> Iterator[None]:
-    """Turn an engine's fault into a message that names its place in the source."""
-    try:
-        yield
-    except _native.Fault as fault:
-        message, address = fault.args
-        place = "" if address is None else f"at {firmware.describe(address)}: "
-        if address is not None and message.startswith("unsupported"):
-            place = f"{place[:-2]}, `{firmware.disassemble(address)}`: "
-        raise LeaklabError(place + message) from None
 
 
 @contextmanager

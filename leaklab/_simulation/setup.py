@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
 from leaklab._models.model import Model, ModelLike, load_model
+from leaklab._target.cores import CORES
 from leaklab._target.target import Target, TargetLike, build
 from leaklab.errors import LeaklabError
 
@@ -98,7 +99,7 @@ class Setup:
     def to_json(self) -> dict[str, Any]:
         """Where a result came from."""
         notes = [SIMULATED]
-        extrapolated = bool(self.model.elmo) and self.target.core in ("cortex-m3", "cortex-m4")
+        extrapolated = bool(self.model.elmo) and "thumb2_subset" in CORES[self.target.core].features
         if extrapolated:
             notes.append(
                 "ELMO was fitted to ARMv6-M instructions; on Thumb-2 it is an extrapolation."

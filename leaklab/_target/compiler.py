@@ -11,22 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from leaklab._support.cache import cached, digest
+from leaklab._target.cores import find_core
 from leaklab._target.objects import Unit, bundle_digest, bundle_folder, run_tool
 from leaklab.errors import LeaklabError
 
 COMPILERS = ("clang", "gcc")
 OPTIMISATIONS = ("O0", "O1", "O2", "O3", "Os", "Oz", "Og")
 
-_SOFT_FLOAT = ("-mfloat-abi=soft",)
-_CORES = {
-    "cortex-m0": ("thumbv6m-none-eabi", ("-mcpu=cortex-m0", *_SOFT_FLOAT)),
-    "cortex-m0+": ("thumbv6m-none-eabi", ("-mcpu=cortex-m0plus", *_SOFT_FLOAT)),
-    "cortex-m3": ("thumbv7m-none-eabi", ("-mcpu=cortex-m3", *_SOFT_FLOAT)),
-    "cortex-m4": (
-        "thumbv7em-none-eabihf",
-        ("-mcpu=cortex-m4", "-mfpu=fpv4-sp-d16", "-mfloat-abi=hard"),
-    ),
-}
 _CODE_FLAGS = ("-mthumb", "-g", "-ffreestanding", "-fno-unwind-tables", "-fno-stack-protector")
 
 
@@ -92,9 +83,9 @@ def compile_firmware(
 
 def find_toolchain(compiler: str, core: str) -> Toolchain:
     """Locate `compiler` without running it, or say how to install it."""
-    if core not in _CORES:
-        raise LeaklabError(f"unknown core {core!r}; choose from {', '.join(_CORES)}")
-    triple, cpu = _CORES[core]
+    chosen = find_core(core)
+    floats = (f"-mfpu={chosen.fpu}", "-mfloat-abi=hard") if chosen.fpu else ("-mfloat-abi=soft",)
+    triple, cpu = chosen.triple, (f"-mcpu={chosen.cpu}", *floats)
     if compiler == "clang":
         package = importlib.util.find_spec("ziglang")
         zig = package and package.origin and shutil.which("zig", path=Path(package.origin).parent)

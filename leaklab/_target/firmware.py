@@ -1,4 +1,4 @@
-"""An ELF's segments, and the way between its names, addresses and source lines."""
+"""An image's segments, and the way between its names, addresses and source lines."""
 
 from __future__ import annotations
 
@@ -10,20 +10,17 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 from leaklab import _native
 from leaklab._support.files import MIB, read_bytes, suggest
+from leaklab._target import images
 from leaklab.errors import LeaklabError
 
-
-class Segment(NamedTuple):
-    address: int
-    load_address: int
-    size: int
-    writable: bool
-    content: bytes
+MOST_IMAGE_BYTES = 512 * MIB
+_IN_FILE = re.compile(r"(.*[^:]):([^:].*)")
+_LISTED = 8
 
 
 class Symbol(NamedTuple):
@@ -32,6 +29,13 @@ class Symbol(NamedTuple):
     size: int
     is_function: bool
     is_global: bool
+    file: str | None = None
+    """The source file of a local symbol."""
+
+    @property
+    def shown(self) -> str:
+        """As its source spells it."""
+        return _native.Elf.demangle(self.name)
 
     @property
     def code_address(self) -> int:
@@ -52,38 +56,78 @@ class Frame:
 
 
 class Firmware:
-    def __init__(self, path: Path, content: bytes | None = None) -> None:
-        self.path = path
-        self._content = content = content or read_bytes(path, "ELF file", 512 * MIB)
+    """An ELF, an Intel HEX file or, with `base`, a raw binary."""
+
+    def __init__(self, path: Path, content: bytes | None = None, base: int | None = None) -> None:
+        self.path, self._base = path, base
+        self._content = content = content or read_bytes(path, "ELF file", MOST_IMAGE_BYTES)
         self.digest = hashlib.sha256(content).hexdigest()
         try:
-            self._elf = _native.Elf(content)
+            self.elf, image = _open(content, base)
         except ValueError as error:
             raise LeaklabError(f"{path} {error}") from error
-        self.segments = [Segment(*fields) for fields in self._elf.segments if fields[2]]
-        self.symbols = [Symbol(*fields) for fields in self._elf.symbols]
+        self.segments, self.unfilled = image
+        self.sections = images.sections_of(self.elf) if self.elf else []
+        self.symbols = [Symbol(*fields) for fields in self.elf.symbols] if self.elf else []
         self.functions = sorted(
-            (symbol for symbol in self.symbols if symbol.is_function),
+            (s for s in self.symbols if s.is_function and not self._is_missing(s.value)),
             key=lambda symbol: (symbol.code_address, symbol.size, symbol.is_global),
         )
         self._frames: dict[int, tuple[Frame, ...]] = {}
 
-    def __reduce__(self) -> tuple[type[Firmware], tuple[Path, bytes]]:
+    def __reduce__(self) -> tuple[type[Firmware], tuple[Path, bytes, int | None]]:
         """Results cross to another process, by which time the file may have changed."""
-        return Firmware, (self.path, self._content)
+        return Firmware, (self.path, self._content, self._base)
+
+    @functools.cached_property
+    def _missing(self) -> range:
+        spans = (s.span for s in self.sections if s.name == images.MISSING_SECTION)
+        return next(spans, range(0))
+
+    def _is_missing(self, address: int) -> bool:
+        return address in self._missing
+
+    def missing_at(self, address: int) -> str | None:
+        """The symbol that nothing defines, and for which this address stands."""
+        before = (s for s in self.symbols if self._missing.start <= s.code_address <= address)
+        nearest = max(before, key=lambda s: s.value) if self._is_missing(address) else None
+        return nearest.shown if nearest else None
+
+    def comment(self) -> bytes:
+        """What the tools that built it noted about themselves."""
+        notes = (section for section in self.sections if section.name == ".comment")
+        return b"".join(self._content[s.offset : s.offset + s.size] for s in notes)
 
     @functools.cached_property
     def _by_name(self) -> dict[str, list[Symbol]]:
         names = defaultdict(list)
         for symbol in self.symbols:
-            for name in {symbol.name, _native.Elf.demangle(symbol.name)}:
+            # GCC names its clones of a function as in `f.constprop.0`.
+            stem = (symbol.is_function and symbol.name.partition(".")[0]) or symbol.name
+            spellings = {symbol.name, stem}
+            if stem.startswith(("_Z", "_R")):
+                forms = ((symbol.name, False), (stem, False), (stem, True))
+                spellings |= {_native.Elf.demangle(*form).replace(" ", "") for form in forms}
+            for name in spellings:
                 names[name].append(symbol)
         return dict(names)
 
     def named(self, name: str) -> list[Symbol]:
-        """The symbols of this name, and the clones that GCC makes such as `f.constprop.0`."""
-        clones = (s for s in self.functions if s.name.startswith(f"{name}."))
-        return [*self._by_name.get(name, []), *clones]
+        """The symbols of this name, mangled or not, with their clones; or of `file.c:name`."""
+        if found := self._by_name.get(name) or self._by_name.get(name.replace(" ", "")):
+            return found
+        if not (parts := _IN_FILE.fullmatch(name)):
+            return []
+        file = PureWindowsPath(parts[1].strip()).name
+        local = (s for s in self.named(parts[2].strip()) if s.file)
+        return [s for s in local if PureWindowsPath(str(s.file)).name == file]
+
+    def spelling(self, symbol: Symbol) -> str:
+        """The plainest text that a manifest can use to name this symbol and no other."""
+        local = f"{PureWindowsPath(symbol.file or '').name}:{symbol.shown}"
+        texts = (symbol.shown, _native.Elf.demangle(symbol.name, True), local, symbol.name)
+        unique = (text for text in texts if {s.value for s in self.named(text)} == {symbol.value})
+        return next(unique, f"{symbol.code_address if symbol.is_function else symbol.value:#010x}")
 
     def symbol(self, name: str | int, key: str) -> Symbol:
         """Resolve what the manifest's `key` says: a symbol, or an address in hex."""
@@ -99,12 +143,16 @@ class Firmware:
             )
             raise LeaklabError(f"`{key}` names {name!r}, but {self.path} has no such symbol{hint}")
         if len({symbol.value for symbol in found}) > 1:
-            places = ", ".join(f"{symbol.code_address:#010x}" for symbol in found)
-            raise LeaklabError(f"`{key}` names {name!r}, which is at {places}; give one address")
+            choices = ", ".join(dict.fromkeys(map(self.spelling, found[:_LISTED])))
+            raise LeaklabError(
+                f"`{key}` names {name!r}, of which there are several; write one of {choices}"
+            )
         return found[0]
 
     def code_address(self, name: str | int, key: str, *, may_end: bool = False) -> int:
         address = self.symbol(name, key).code_address
+        if missing := self.missing_at(address):
+            raise LeaklabError(f"`{key}` names {missing!r}, which is an undefined symbol")
         if not self.read(address, 2) and not (may_end and self.read(address - 2, 2)):
             raise LeaklabError(f"`{key}` names {name!r} at {address:#010x}, where there is no code")
         return address
@@ -130,7 +178,8 @@ class Firmware:
         """Each address's frames: the innermost inlined function first, then its callers."""
         wanted = set(addresses)
         new = sorted(address for address in wanted if address not in self._frames)
-        for address, frames in zip(new, self._elf.locate(new) if new else [], strict=True):
+        located = self.elf.locate(new) if new and self.elf else [[] for _ in new]
+        for address, frames in zip(new, located, strict=True):
             self._frames[address] = tuple(
                 Frame(function or self._name_at(address), file and os.path.normpath(file), line)
                 for function, file, line in frames or [(None, None, None)]
@@ -139,7 +188,7 @@ class Firmware:
 
     def _name_at(self, address: int) -> str:
         symbol = self.enclosing(address)
-        return _native.Elf.demangle(symbol.name) if symbol else "(unnamed)"
+        return symbol.shown if symbol else "(unnamed)"
 
     def describe(self, address: int) -> str:
         frames = self.locate([address])[address]
@@ -151,8 +200,28 @@ class Firmware:
         return f"{found[2]} {found[3]}".strip() if found else "(not an instruction)"
 
 
+def _open(content: bytes, base: int | None) -> tuple[_native.Elf | None, images.Image]:
+    is_elf = content.startswith(b"\x7fELF")
+    # A raw image starts with its stack pointer, whose first byte is no colon.
+    is_hex = bool(re.match(rb"(\xef\xbb\xbf)?\s*:[0-9a-fA-F]{10}", content))
+    if base is not None and (is_elf or is_hex):
+        raise ValueError("says where it is loaded, so it takes no `base`")
+    if base is not None:
+        return None, images.read_raw([(base, content)])
+    if is_hex:
+        return None, images.read_hex(content.decode("utf-8-sig"))
+    if not is_elf:
+        raise ValueError(
+            "is not an ELF file or Intel HEX; for a raw binary give its address, as `base` in the "
+            "manifest or with `init --base`"
+        )
+    elf = _native.Elf(content)
+    return elf, images.read_elf(elf, content)
+
+
 @functools.cache
 def _disassembler() -> Any:
     import capstone
 
-    return capstone.Cs(capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS)
+    mode = capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS | capstone.CS_MODE_V8
+    return capstone.Cs(capstone.CS_ARCH_ARM, mode)

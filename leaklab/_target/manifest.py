@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     PlainSerializer,
@@ -17,8 +18,9 @@ from pydantic import (
 
 from leaklab._support.files import MIB, parse_hex
 from leaklab._support.schema import AnyCase, Integer, Section
+from leaklab._target.cores import CORES, DEFAULT_CORE, find_core
+from leaklab.errors import LeaklabError
 
-CORES = ("cortex-m0", "cortex-m0+", "cortex-m3", "cortex-m4")
 MOST_RAM = 16 * MIB
 MOST_FLASH = 64 * MIB
 
@@ -27,6 +29,13 @@ def _hex(value: object) -> bytes:
     if not isinstance(value, str):
         raise ValueError("write the hex digits in quotes")
     return parse_hex(value)
+
+
+def _core(name: str) -> str:
+    try:
+        return find_core(name).name
+    except LeaklabError as error:
+        raise ValueError(str(error)) from None
 
 
 def _shorthand(table: type[Section], expand: Callable[[Any], Any]) -> BeforeValidator:
@@ -54,7 +63,7 @@ Address = Annotated[Integer, Field(ge=0, lt=1 << 32)]
 Word = Annotated[Integer, Field(ge=-(1 << 31), lt=1 << 32)]
 Size = Annotated[Integer, Field(gt=0, le=MOST_RAM)]
 Role = Annotated[Literal["secret", "public", "random", "output"], AnyCase]
-Core = Annotated[Literal["cortex-m0", "cortex-m0+", "cortex-m3", "cortex-m4"], AnyCase]
+Core = Annotated[str, AfterValidator(_core), WithJsonSchema({"type": "string", "enum": [*CORES]})]
 
 
 class ByteRange(Section):
@@ -204,7 +213,7 @@ class Manifest(Call):
     """C and assembly files to compile instead of `elf`."""
     includes: list[Path] = []
     defines: dict[str, int | str] = {}
-    core: Core = "cortex-m4"
+    core: Core = DEFAULT_CORE
     setup: list[Annotated[Call, _or_just(Call, "call", int, str)]] = []
     """Functions that run before `call`, unobserved."""
     window: str | None = None

@@ -11,9 +11,10 @@ from typing import Any, TypeAlias
 from leaklab._support.arguments import takes_numpy
 from leaklab._support.files import input_bytes
 from leaklab._target.catalogue import Reference, find_manifest, read_manifest
+from leaklab._target.cores import find_core
 from leaklab._target.firmware import Firmware
 from leaklab._target.layout import Layout
-from leaklab._target.manifest import CORES, Manifest
+from leaklab._target.manifest import Manifest
 from leaklab.errors import LeaklabError
 
 
@@ -106,9 +107,7 @@ def build(
     reference, manifest = find_manifest(target)
     path = reference.path
     if core:
-        if (core := core.lower()) not in CORES and (core := f"cortex-{core}") not in CORES:
-            raise LeaklabError(f"unknown core {core!r}; choose from {', '.join(CORES)}")
-        manifest = manifest.model_copy(update={"core": core})
+        manifest = manifest.model_copy(update={"core": find_core(core).name})
     if manifest.elf and (compiler or opt):
         raise LeaklabError(f"{path} names an ELF, so --compiler and --opt have nothing to build")
     if not (elf := manifest.elf):

@@ -1,10 +1,9 @@
-//! The encodings of FPv4-SP, the Cortex-M4's single-precision unit.
+//! The encodings of the single-precision units, FPv4-SP and FPv5-SP.
 
 use super::decode::{Bits, UNDEFINED};
+use super::newer::DOUBLE;
 use super::transfer::{block, signed_offset, words};
 use super::*;
-
-const DOUBLE: Op = Op::Unsupported("the Cortex-M4 has no double-precision arithmetic");
 
 /// A single register from a four-bit field and one further bit, or the lower half of a double.
 fn float_register(x: Bits, low: u32, extra: u32, double: bool) -> Reg {
@@ -19,6 +18,8 @@ fn exists(first: Reg, count: u32) -> bool {
 pub(super) fn decode(x: Bits, pc: u32) -> Op {
     match x.field(25, 21) {
         _ if x.field(11, 9) != 5 => UNDEFINED,
+        _ if x.bit(28) => directed_arithmetic(x),
+        1 if x.0 & 0xFFE0_FFFF == 0xEC20_0A00 => super::decode::OTHER_STATE,
         2 => move_pair(x),
         0..=15 => load_or_store(x, pc),
         _ if x.bit(4) => move_one(x),
@@ -104,9 +105,34 @@ fn arithmetic(x: Bits) -> Op {
     Op::Float { kind, sd, sn, sm }
 }
 
+/// What FPv5 adds where the condition field would be.
+fn directed_arithmetic(x: Bits) -> Op {
+    let [sd, sn, sm] =
+        [(12, 22), (16, 7), (0, 5)].map(|(low, extra)| float_register(x, low, extra, false));
+    let modes = [Rounding::Away, Rounding::Nearest, Rounding::Up, Rounding::Down];
+    let rounding = Some(modes[x.field(17, 16) as usize]);
+    let (kind, sn) = match (x.field(25, 18), x.field(7, 6)) {
+        _ if x.field(25, 24) != 2 || x.bit(4) => return UNDEFINED,
+        _ if x.bit(8) => return DOUBLE,
+        // EQ, VS, GE and GT.
+        _ if !x.bit(23) && !x.bit(6) => {
+            (Float::Select { condition: [0, 6, 10, 12][x.field(21, 20) as usize] }, sn)
+        }
+        _ if x.bit(23) && x.field(21, 20) == 0 => (Float::Extreme { least: x.bit(6) }, sn),
+        (0xAE | 0xBE, 1) => (Float::Integral { rounding, exact: false }, sm),
+        (0xAF | 0xBF, 1 | 3) => {
+            (Float::ToFixed { signed: x.bit(7), bits: 32, fraction: 0, rounding }, sm)
+        }
+        _ => return UNDEFINED,
+    };
+    Op::Float { kind, sd, sn, sm }
+}
+
 fn unary(x: Bits, sd: Reg, sm: Reg) -> Op {
     let of = |kind, sm| Op::Float { kind, sd, sn: sm, sm };
     let variant = x.bit(7);
+    let to_zero = Some(Rounding::ToZero);
+    let rounding = to_zero.filter(|_| variant);
     match x.field(19, 16) {
         0 if variant => of(Float::Absolute, sm),
         0 => Op::Copy { first: (sd, sm), second: None },
@@ -115,16 +141,16 @@ fn unary(x: Bits, sd: Reg, sm: Reg) -> Op {
         3 => of(Float::ToHalf { top: variant }, sm),
         4 => Op::FloatCompare { sd, sm: Some(sm), signal: variant },
         5 if sm == S0 => Op::FloatCompare { sd, sm: None, signal: variant },
+        6 => of(Float::Integral { rounding, exact: false }, sm),
         7 if variant => DOUBLE,
+        7 => of(Float::Integral { rounding: None, exact: true }, sm),
         8 => of(Float::FromFixed { signed: variant, bits: 32, fraction: 0, nearest: false }, sm),
-        12 | 13 => {
-            of(Float::ToFixed { signed: x.bit(16), bits: 32, fraction: 0, truncate: variant }, sm)
-        }
+        12 | 13 => of(Float::ToFixed { signed: x.bit(16), bits: 32, fraction: 0, rounding }, sm),
         10 | 11 | 14 | 15 => {
             let (signed, bits) = (!x.bit(16), if variant { 32u32 } else { 16 });
             match bits.checked_sub((sm - S0).into()) {
                 Some(fraction) if x.bit(18) => {
-                    of(Float::ToFixed { signed, bits, fraction, truncate: true }, sd)
+                    of(Float::ToFixed { signed, bits, fraction, rounding: to_zero }, sd)
                 }
                 Some(fraction) => {
                     of(Float::FromFixed { signed, bits, fraction, nearest: true }, sd)

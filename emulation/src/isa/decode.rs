@@ -5,6 +5,9 @@ use crate::spec::Core;
 
 pub(super) const UNDEFINED: Op = Op::Unsupported("it is undefined or unpredictable on Cortex-M");
 pub(super) const TRAP: Op = Op::Unsupported("the firmware trapped (udf)");
+pub(super) const OTHER_STATE: Op =
+    Op::Unsupported("it reaches the other security state, and the lab models one");
+const SECURE_GATEWAY: u32 = 0xE97F_E97F;
 
 /// An encoding's fields, numbered as in a 32-bit word.
 #[derive(Clone, Copy)]
@@ -51,13 +54,14 @@ pub fn decode(
         narrow::decode(Bits(encoding), pc, in_it_block)
     };
     let advanced = if it & 7 == 0 { 0 } else { it & 0xE0 | (it << 1) & 0x1F };
-    let never_in_block =
-        own_condition.is_some() || matches!(op, Op::IfThen | Op::CompareBranch { .. });
+    let never_in_block = own_condition.is_some()
+        || encoding >> 24 == 0xFE
+        || matches!(op, Op::IfThen | Op::CompareBranch { .. });
     let jumps_from_mid_block = op.writes() & 1 << PC != 0 && advanced != 0;
     let op = match op {
         Op::Unsupported(_) => op,
         _ if in_it_block && never_in_block || jumps_from_mid_block => UNDEFINED,
-        _ => match features::needed(&op, is_wide.then_some(Bits(encoding))) {
+        _ => match features::needed(&op, Bits(encoding)) {
             Some(feature) if !core.has(feature) => Op::Unsupported(features::lacking(feature)),
             _ => op,
         },
@@ -76,11 +80,16 @@ pub fn decode(
 }
 
 fn wide(x: Bits, pc: u32) -> (Op, Option<u8>) {
+    if let Some(op) = newer::recognise(x) {
+        return (op, None);
+    }
     let op = match x.field(31, 24) {
+        // From the secure state, in which firmware runs, the gateway does nothing.
+        _ if x.0 == SECURE_GATEWAY => Op::Nop,
         0xE8 | 0xE9 if !x.bit(22) => transfer::multiple(x),
         0xE8 | 0xE9 => transfer::dual_or_exclusive(x, pc),
         0xEA | 0xEB => data::shifted_register(x),
-        0xEC..=0xEE => coprocessor::decode(x, pc),
+        0xEC..=0xEE | 0xFE => coprocessor::decode(x, pc),
         0xF0..=0xF7 if x.bit(15) => return control(x, pc),
         0xF0..=0xF7 if x.bit(25) => data::plain_immediate(x, pc),
         0xF0..=0xF7 => data::modified_immediate(x),
@@ -120,6 +129,9 @@ fn system(x: Bits) -> Op {
         (0xF3AF, 0x8000..=0x80FF) => hint(x.field(7, 0)),
         (0xF3BF, 0x8F2F) => Op::ClearExclusive,
         (0xF3BF, 0x8F40..=0x8F6F) => Op::Barrier { flushes: x.field(7, 4) == 6 },
+        (0xF3EF | 0xF380..=0xF38F, 0x8000..=0x8FFF) if matches!(x.field(7, 0), 0x88..=0x98) => {
+            OTHER_STATE
+        }
         (0xF3EF, 0x8000..=0x8FFF) if general(x.register(8)) => special(x.field(7, 0), true, true)
             .map_or(UNDEFINED, |register| Op::ReadSpecial { rd: x.register(8), register }),
         (0xF380..=0xF38F, 0x8400..=0x8CFF) if general(x.register(16)) && x.field(9, 8) == 0 => {
@@ -147,6 +159,7 @@ fn special(number: u32, nzcvq: bool, ge: bool) -> Option<Special> {
         5..=7 => Special::Status { nzcvq: false, ge: false },
         8 => Special::MainStack,
         9 => Special::ProcessStack,
+        10 | 11 => Special::StackLimit { process: number == 11 },
         16 => Special::Primask,
         17 | 18 => Special::Basepri { only_raise: number == 18 },
         19 => Special::Faultmask,

@@ -1,4 +1,4 @@
-//! Thumb instructions of ARMv6-M, ARMv7-M and ARMv7E-M, decoded but not executed.
+//! Thumb instructions of ARMv6-M to ARMv8-M, decoded but not executed.
 //!
 //! Names follow the ARMv7-M Architecture Reference Manual. Encodings that it calls
 //! UNPREDICTABLE are unsupported where engines would disagree on them.
@@ -7,12 +7,15 @@ mod coprocessor;
 mod data;
 mod decode;
 mod features;
+mod float;
 mod narrow;
+mod newer;
 mod op;
 mod operands;
 mod transfer;
 
 pub use decode::decode;
+pub use float::{Float, Rounding};
 pub use op::*;
 pub use operands::{Source, flag};
 

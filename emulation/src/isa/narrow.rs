@@ -94,7 +94,8 @@ fn high_registers(x: Bits) -> Op {
         0 if rdn != PC || rm != PC => alu(Alu::Add, Some(rdn), Some(rdn), operand, false),
         1 if rdn != PC && rm != PC => alu(Alu::Sub, None, Some(rdn), operand, true),
         2 => alu(Alu::Mov, Some(rdn), None, operand, false),
-        3 if x.field(2, 0) == 0 && rm != PC => Op::BranchRegister { rm, link: x.bit(7) },
+        // Bit 2 makes BXNS and BLXNS, which go to an odd address just as the plain forms do.
+        3 if x.field(1, 0) == 0 && rm != PC => Op::BranchRegister { rm, link: x.bit(7) },
         _ => UNDEFINED,
     }
 }

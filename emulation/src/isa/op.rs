@@ -1,6 +1,6 @@
 //! What an instruction does, with its encodings merged.
 
-use super::Reg;
+use super::{Float, Reg};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Op {
@@ -315,6 +315,8 @@ pub enum Form {
     Single,
     /// Also LDRD, STRD and all transfers of FPU registers.
     Multiple,
+    /// LDA and STL, which with one processor differ from `Single` only in needing alignment.
+    Ordered,
     /// A store writes 0 to `status` if it took place, else 1.
     Exclusive { status: Option<Reg> },
 }
@@ -352,49 +354,13 @@ pub enum Special {
     },
     MainStack,
     ProcessStack,
+    StackLimit {
+        process: bool,
+    },
     Primask,
     Basepri {
         only_raise: bool,
     },
     Faultmask,
     Control,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Float {
-    Add,
-    Subtract,
-    Multiply {
-        negate: bool,
-    },
-    Divide,
-    /// VMLA, VMLS, VNMLA, VNMLS and their fused forms.
-    Accumulate {
-        negate_product: bool,
-        negate_addend: bool,
-        fused: bool,
-    },
-    Absolute,
-    Negate,
-    SquareRoot,
-    /// To a `bits`-wide number with `fraction` bits after the point.
-    ToFixed {
-        signed: bool,
-        bits: u32,
-        fraction: u32,
-        truncate: bool,
-    },
-    /// The fixed-point form always rounds to nearest; the integer form obeys the FPSCR.
-    FromFixed {
-        signed: bool,
-        bits: u32,
-        fraction: u32,
-        nearest: bool,
-    },
-    ToHalf {
-        top: bool,
-    },
-    FromHalf {
-        top: bool,
-    },
 }

@@ -120,6 +120,7 @@ impl Op {
             Op::LongMultiply { low, high, .. } => 1 << low | 1 << high,
             Op::Copy { first, second } => set([Some(first.0), second.map(|(to, _)| to)]),
             Op::WriteSpecial { register: Special::MainStack, .. } => 1 << SP,
+            _ if self.may_switch_stack() => 1 << SP,
             Op::Branch { link, .. } | Op::BranchRegister { link, .. } => {
                 1 << PC | u64::from(link) << LR
             }
@@ -130,6 +131,11 @@ impl Op {
             }
             _ => 0,
         }
+    }
+
+    /// Such an operation counts as writing SP, but reports a write only if SP changes.
+    pub fn may_switch_stack(&self) -> bool {
+        matches!(self, Op::WriteSpecial { register: Special::ProcessStack | Special::Control, .. })
     }
 
     pub fn uses_fpu(&self) -> bool {
@@ -146,6 +152,7 @@ impl Op {
                 flag::C
             }
             Op::Select { .. } => flag::GE,
+            Op::Float { kind: Float::Select { condition }, .. } => flag::tested_by(condition),
             Op::ReadSpecial { register: Special::Status { nzcvq: true, .. }, .. } => !0,
             _ => 0,
         }

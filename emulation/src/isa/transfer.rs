@@ -3,6 +3,9 @@
 use super::decode::{Bits, UNDEFINED};
 use super::*;
 
+/// What TT says of any address, with no MPU and no attribution unit switched on.
+const SECURE_AND_WRITABLE: u32 = 0x004C_0000;
+
 pub(super) fn one(store: bool, size: u8, rt: Reg, base: Reg, offset: u32) -> Transfer {
     Transfer {
         store,
@@ -72,12 +75,20 @@ pub(super) fn dual_or_exclusive(x: Bits, pc: u32) -> Op {
         let pair = words(store, [rt, r8].into_iter().collect(), base, offset);
         return indexed(pair, x.bit(24), x.bit(21));
     }
+    if store && !x.bit(23) && rt == PC && x.field(5, 0) == 0 && r8 != SP && base != PC {
+        let operand = super::data::immediate(SECURE_AND_WRITABLE);
+        return Op::Alu { kind: Alu::Mov, rd: Some(r8), rn: None, operand, set_flags: false };
+    }
     let (size, offset, status) = match x.field(7, 4) {
         _ if !x.bit(23) => (4, x.field(7, 0) * 4, r8),
         0 | 1 if !store && x.field(15, 8) == 0xF0 && x.register(0) != PC => {
             return Op::TableBranch { rn: base, rm: x.register(0), size: 1 << x.field(4, 4) };
         }
-        4 | 5 if r8 == PC => (1 << x.field(4, 4), 0, x.register(0)),
+        4 | 5 | 12..=14 if r8 == PC => (1 << x.field(5, 4), 0, x.register(0)),
+        8..=10 if r8 == PC && x.register(0) == PC && rt != PC && rt != SP && base != PC => {
+            let plain = one(store, 1 << x.field(5, 4), rt, base, 0);
+            return Op::Transfer(Transfer { form: Form::Ordered, ..plain });
+        }
         _ => return UNDEFINED,
     };
     let bad_status = if store { [SP, PC, base, rt].contains(&status) } else { status != PC };

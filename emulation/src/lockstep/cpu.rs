@@ -7,7 +7,7 @@ use crate::isa::*;
 use crate::lanes::{Lanes, Mask, each, such_that, union};
 use crate::memory::Memory;
 use crate::program::Slot;
-use crate::spec::{Core, Spec};
+use crate::spec::{Core, Feature, Spec};
 
 /// Each flag in the form that is cheapest to produce.
 #[derive(Default)]
@@ -117,11 +117,9 @@ impl<const N: usize> Cpu<N> {
         self.system = System::default();
     }
 
-    /// Starts a call with these core registers, and the FPU's registers and all flags clear.
-    pub fn enter(&mut self, core: [u32; 16]) {
-        for (index, register) in self.registers.iter_mut().enumerate() {
-            register.splat(core.get(index).copied().unwrap_or(0));
-        }
+    /// Starts a call with these registers, and all flags clear.
+    pub fn enter(&mut self, values: [u32; REGISTERS]) {
+        self.registers.iter_mut().zip(values).for_each(|(register, value)| register.splat(value));
         self.uniform = 0;
         self.flags = Flags::default();
         self.flags.nonzero.splat(1);
@@ -274,8 +272,16 @@ impl<const N: usize> Cpu<N> {
     }
 
     pub fn check_stack(&self, spec: &Spec, relative: bool) -> Result<(), Cause> {
-        let write = self.events().0.iter().find(|write| write.register == SP);
-        let (old, new) = (self.registers.get(SP), &write.expect("SP is written").value);
+        let Some(write) = self.events().0.iter().find(|write| write.register == SP) else {
+            return Ok(());
+        };
+        let (old, new) = (self.registers.get(SP), &write.value);
+        if relative && self.core.has(Feature::V8) {
+            let past_limit = such_that::<N>(|i| new[i] < self.system.limit(i)) & self.executed;
+            if let Some(lane) = each(past_limit).next() {
+                return Err(Cause::StackLimit(new[lane]));
+            }
+        }
         let floor = spec.stack.start;
         if union::<N>(|i| new[i] & 3 | u32::from(new[i] < floor)) == 0 {
             return Ok(());

@@ -11,6 +11,10 @@ const FPSCR_BITS: u32 = 0xF7C0_009F;
 impl<const N: usize> Cpu<N> {
     #[inline(never)]
     pub fn float(&mut self, kind: Float, sd: Reg, sn: Reg, sm: Reg) {
+        let selected = match kind {
+            Float::Select { condition } => self.passes(condition),
+            _ => 0,
+        };
         let out = self.pending.slot(sd);
         for lane in each(self.executed) {
             let [d, n, m] = [sd, sn, sm].map(|register| self.registers.get(register)[lane]);
@@ -28,11 +32,15 @@ impl<const N: usize> Cpu<N> {
                     let product = negated(unit.multiply(n, m), negate_product);
                     unit.add(negated(d, negate_addend), product, false)
                 }
+                Float::Select { .. } if selected >> lane & 1 != 0 => n,
+                Float::Select { .. } => m,
+                Float::Extreme { least } => unit.extreme(n, m, least),
+                Float::Integral { rounding, exact } => unit.integral(m, rounding, exact),
                 Float::Absolute => m & !SIGN,
                 Float::Negate => m ^ SIGN,
                 Float::SquareRoot => unit.square_root(m),
-                Float::ToFixed { signed, bits, fraction, truncate } => {
-                    unit.fix(m, signed, bits, fraction, truncate)
+                Float::ToFixed { signed, bits, fraction, rounding } => {
+                    unit.fix(m, signed, bits, fraction, rounding)
                 }
                 Float::FromFixed { signed, bits, fraction, nearest } => {
                     unit.float(m, signed, bits, fraction, nearest)

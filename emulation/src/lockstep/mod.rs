@@ -5,6 +5,7 @@ mod cpu;
 mod dsp;
 mod float;
 mod multiply;
+mod polling;
 mod softfloat;
 mod system;
 mod transfer;
@@ -14,12 +15,13 @@ use std::sync::Arc;
 use crate::cycles;
 use crate::engine::{Engine, Exit, Outcome, Probe, Step, Trace, Visit};
 use crate::fault::{Cause, Fault};
-use crate::isa::{PC, SP};
+use crate::isa::{PC, REGISTERS, SP};
 use crate::lanes::{Lanes, Mask, each, first};
 use crate::memory::Memory;
 use crate::program::{Block, Cursor, Routines, Slot, Window};
 use crate::spec::{Spec, Stub};
 use cpu::Cpu;
+use polling::Stuck;
 
 /// A count per lane, cheap to raise for all lanes at once.
 #[derive(Default)]
@@ -59,7 +61,7 @@ struct Machine<const N: usize> {
     spec: Arc<Spec>,
     cpu: Cpu<N>,
     memory: Memory<N>,
-    /// Of the present call.
+    /// Of the present set-up call, or of all calls after those.
     instructions: Tally<N>,
     /// Of the whole trace, as the cycle counter shows them.
     cycles: Tally<N>,
@@ -73,12 +75,22 @@ impl<const N: usize> Lockstep<N> {
         Self { routines: Routines::default(), machine }
     }
 
-    fn call(&mut self, call: usize, traces: Mask, probe: &mut dyn Probe<N>) -> Result<(), Fault> {
+    /// The machine as the last run left it, even one that failed.
+    pub fn state(&self) -> (&[Lanes<N>; REGISTERS], &Memory<N>) {
+        (&self.machine.cpu.registers, &self.machine.memory)
+    }
+
+    fn call(
+        &mut self,
+        call: usize,
+        window: &mut Window<N>,
+        probe: &mut dyn Probe<N>,
+    ) -> Result<(), Fault> {
         let Self { routines, machine } = self;
         let spec = &*machine.spec.clone();
-        machine.enter(call)?;
+        machine.cpu.enter(spec.entry(&spec.calls[call]));
         probe.call();
-        let mut window = Window::new(spec, call, traces);
+        machine.memory.pass_arguments(&spec.calls[call], &mut machine.cpu.registers, probe)?;
         // Kept in descending order of position, so the least is last.
         let mut waiting =
             vec![Group { cursor: Cursor::new(spec, routines, call), lanes: first(N) }];
@@ -91,6 +103,15 @@ impl<const N: usize> Lockstep<N> {
             let visit = Visit { path, block, lanes, observed, callers };
             probe.enter(&visit).map_err(|cause| cause.at(block.address))?;
             machine.run(block, lanes, probe, &mut targets)?;
+            // Watching one lane is enough: lanes that stay behind in a loop soon lead it.
+            let lane = lanes.trailing_zeros() as usize;
+            if let Err(cause) = spec.check_progress(machine.instructions.of(lane)) {
+                let next = targets.iter().find(|&&(_, lanes)| lanes >> lane & 1 != 0);
+                let next = next.filter(|_| matches!(cause, Cause::Endless(_)));
+                let stuck =
+                    next.map(|&(target, _)| Stuck { machine, routines, cursor, lane, target });
+                return Err(stuck.and_then(Stuck::explain).unwrap_or(cause.at(last)));
+            }
             let (registers, memory) = (&*machine.cpu.registers, &machine.memory);
             probe.leave(&Exit { targets: &targets, registers, memory });
             targets.retain(|&(target, _)| target != spec.return_address);
@@ -103,7 +124,7 @@ impl<const N: usize> Lockstep<N> {
                 }
             }
         }
-        Ok(())
+        Ok(machine.memory.keep_results(&spec.calls[call], &machine.cpu.registers, probe)?)
     }
 }
 
@@ -115,11 +136,18 @@ impl<const N: usize> Engine<N> for Lockstep<N> {
         self.machine.cycles = Tally::default();
         probe.start(traces);
         let mut set_up = [0; N];
-        for call in 0..self.machine.spec.calls.len() {
-            set_up = std::array::from_fn(|lane| self.machine.cycles.of(lane));
-            self.call(call, first(traces.len()), probe)?;
+        let spec = &*self.machine.spec.clone();
+        let mut window = Window::new(spec, 0, 0);
+        for call in 0..spec.calls.len() {
+            if call <= spec.first_observed() {
+                set_up = std::array::from_fn(|lane| self.machine.cycles.of(lane));
+                self.machine.instructions = Tally::default();
+            }
+            window.begin(spec, call, first(traces.len()));
+            self.call(call, &mut window, probe)?;
         }
         let machine = &self.machine;
+        (0..traces.len()).try_for_each(|lane| machine.memory.check_reply(lane))?;
         let outcome = |lane| Outcome {
             output: machine.memory.output(lane),
             returned: machine.cpu.registers[0][lane],
@@ -131,16 +159,6 @@ impl<const N: usize> Engine<N> for Lockstep<N> {
 }
 
 impl<const N: usize> Machine<N> {
-    fn enter(&mut self, call: usize) -> Result<(), Cause> {
-        let (registers, on_stack) = self.spec.entry(&self.spec.calls[call]);
-        self.cpu.enter(registers);
-        self.instructions = Tally::default();
-        for (&word, address) in on_stack.iter().zip((registers[usize::from(SP)]..).step_by(4)) {
-            (0..N).try_for_each(|lane| self.memory.merge(lane, address, !0, word))?;
-        }
-        Ok(())
-    }
-
     /// Runs `block` for `lanes`, and says in `targets` where they go next.
     fn run(
         &mut self,
@@ -149,7 +167,6 @@ impl<const N: usize> Machine<N> {
         probe: &mut dyn Probe<N>,
         targets: &mut Vec<(u32, Mask)>,
     ) -> Result<(), Fault> {
-        let leader = lanes.trailing_zeros() as usize;
         self.instructions.add(lanes, block.slots.len() as u64);
         if block.in_ram {
             self.check_unmodified(block, lanes).map_err(|cause| cause.at(block.address))?;
@@ -164,12 +181,16 @@ impl<const N: usize> Machine<N> {
         }
         self.cycles.add(lanes, elapsed);
         let last = &block.slots[block.slots.len() - 1].instruction;
-        // Watching one lane is enough: lanes that stay behind in a loop soon lead it.
         let at = |cause: Cause| cause.at(last.address);
-        self.spec.check_progress(self.instructions.of(leader)).map_err(at)?;
         targets.clear();
         let taken = self.cpu.jumps(last, targets).map_err(at)?;
         targets.extend((taken != lanes).then(|| (last.next(), lanes & !taken)));
+        let starved = self.memory.starved() & lanes;
+        if starved != 0 {
+            targets.iter_mut().for_each(|(_, lanes)| *lanes &= !starved);
+            targets.retain(|&(_, lanes)| lanes != 0);
+            targets.push((self.spec.return_address, starved));
+        }
         Ok(())
     }
 
@@ -234,8 +255,10 @@ impl<const N: usize> Machine<N> {
             let args = std::array::from_fn(|register| self.cpu.registers[register][lane]);
             let effect = self.memory.run_stub(lane, stub, args)?;
             effect.report(lane, probe);
-            self.cpu.registers[0][lane] = effect.r0.unwrap_or(args[0]);
-            self.cpu.uniform &= !1;
+            for (register, value) in effect.registers {
+                self.cpu.registers[usize::from(register)][lane] = value;
+                self.cpu.uniform &= !(1 << register);
+            }
         }
         Ok(())
     }

@@ -6,6 +6,8 @@
 
 use std::cmp::Ordering;
 
+use crate::isa::Rounding;
+
 pub const SIGN: u32 = 1 << 31;
 const QUIET: u32 = 1 << 22;
 const DEFAULT_NAN: u32 = 0x7FC0_0000;
@@ -20,14 +22,6 @@ const FLUSH_TO_ZERO: u32 = 1 << 24;
 const USE_DEFAULT_NAN: u32 = 1 << 25;
 const ALTERNATIVE_HALF: u32 = 1 << 26;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Rounding {
-    Nearest,
-    Up,
-    Down,
-    ToZero,
-}
-
 impl Rounding {
     fn apply(self, value: f64) -> f64 {
         match self {
@@ -35,6 +29,7 @@ impl Rounding {
             Rounding::Up => value.ceil(),
             Rounding::Down => value.floor(),
             Rounding::ToZero => value.trunc(),
+            Rounding::Away => value.round(),
         }
     }
 }
@@ -184,9 +179,33 @@ impl Unit<'_> {
         *self.0 = *self.0 & 0x0FFF_FFFF | nzcv << 28;
     }
 
-    pub fn fix(&mut self, a: u32, signed: bool, bits: u32, fraction: u32, truncate: bool) -> u32 {
+    /// A number wins over a quiet NaN, and +0 is the greater zero.
+    pub fn extreme(&mut self, a: u32, b: u32, least: bool) -> u32 {
+        let loser = if least { f32::INFINITY } else { f32::NEG_INFINITY }.to_bits();
+        let operands = match [a, b].map(|bits| is_nan(bits) && !signals(bits)) {
+            [true, false] => [loser, b],
+            [false, true] => [a, loser],
+            _ => [a, b],
+        };
+        self.operate(operands, |[a, b]| if a.total_cmp(&b).is_lt() == least { a } else { b })
+    }
+
+    pub fn integral(&mut self, a: u32, rounding: Option<Rounding>, exact: bool) -> u32 {
+        let (mode, value) = (rounding.unwrap_or(self.rounding()), self.unpack(a));
+        self.raise(INEXACT, exact && !is_nan(a) && mode.apply(value) != value);
+        self.operate([a], |[a]| mode.apply(a))
+    }
+
+    pub fn fix(
+        &mut self,
+        a: u32,
+        signed: bool,
+        bits: u32,
+        fraction: u32,
+        rounding: Option<Rounding>,
+    ) -> u32 {
         let value = self.unpack(a) * power_of_two(fraction as i32);
-        let rounded = if truncate { Rounding::ToZero } else { self.rounding() }.apply(value);
+        let rounded = rounding.unwrap_or(self.rounding()).apply(value);
         let past = power_of_two((bits - u32::from(signed)) as i32);
         let clamped = rounded.clamp(if signed { -past } else { 0.0 }, past - 1.0);
         self.raise(INVALID, clamped != rounded);

@@ -1,4 +1,4 @@
-//! Special registers. Firmware runs privileged, in thread mode, on the main stack.
+//! Special registers. Firmware runs privileged, in thread mode.
 
 use super::cpu::{Cpu, Flags};
 use crate::cores::Feature;
@@ -8,7 +8,12 @@ use crate::lanes::{Lanes, Mask, such_that};
 
 #[derive(Default)]
 pub struct System<const N: usize> {
-    process_stack: Lanes<N>,
+    /// CONTROL.SPSEL.
+    on_process_stack: Mask,
+    /// The stack pointer that SP is not.
+    other_stack: Lanes<N>,
+    /// MSPLIM and PSPLIM.
+    limits: [Lanes<N>; 2],
     primask: Lanes<N>,
     basepri: Lanes<N>,
     faultmask: Lanes<N>,
@@ -18,6 +23,22 @@ pub struct System<const N: usize> {
     /// The lanes whose exclusive monitor is armed, and for which address.
     pub reserved: Mask,
     pub reservation: Lanes<N>,
+}
+
+impl<const N: usize> System<N> {
+    /// The least that SP may be.
+    pub fn limit(&self, lane: usize) -> u32 {
+        self.limits[(self.on_process_stack >> lane & 1) as usize][lane]
+    }
+
+    /// The lanes in which SP is the stack pointer that `register` names.
+    fn uses(&self, register: Special) -> Mask {
+        if register == Special::ProcessStack {
+            self.on_process_stack
+        } else {
+            !self.on_process_stack
+        }
+    }
 }
 
 impl<const N: usize> Flags<N> {
@@ -45,12 +66,19 @@ impl<const N: usize> Cpu<N> {
                 Lanes(std::array::from_fn(|i| self.flags.apsr(i)))
             }
             Special::Status { .. } => self.zero,
-            Special::MainStack => *self.registers.get(SP),
-            Special::ProcessStack => system.process_stack,
+            Special::MainStack | Special::ProcessStack => {
+                let mut pointer = system.other_stack;
+                pointer.assign(self.registers.get(SP), system.uses(register));
+                pointer
+            }
+            Special::StackLimit { process } => system.limits[usize::from(process)],
             Special::Primask => system.primask,
             Special::Basepri { .. } => system.basepri,
             Special::Faultmask => system.faultmask,
-            Special::Control => Lanes(Lanes::<N>::of(system.used_fpu).map(|used| used & 4)),
+            Special::Control => {
+                let [fpu, process] = [system.used_fpu, system.on_process_stack].map(Lanes::<N>::of);
+                Lanes(std::array::from_fn(|i| fpu[i] & 4 | process[i] & 2))
+            }
         };
     }
 
@@ -63,6 +91,8 @@ impl<const N: usize> Cpu<N> {
     ) -> Result<(), Cause> {
         let Self { flags, system, executed: lanes, .. } = self;
         let (value, lanes) = (self.registers.get(rn), *lanes);
+        let old_sp = self.registers.get(SP);
+        let mut sp = *old_sp;
         match register {
             Special::Status { nzcvq, ge } => {
                 if nzcvq {
@@ -77,8 +107,14 @@ impl<const N: usize> Cpu<N> {
                     flags.ge.update_where(lanes, |i, _| (0..4).map(|index| byte(i, index)).sum());
                 }
             }
-            Special::MainStack => self.pending.slot(SP).set(|i| value[i] & !3),
-            Special::ProcessStack => system.process_stack.update_where(lanes, |i, _| value[i] & !3),
+            Special::MainStack | Special::ProcessStack => {
+                let active = system.uses(register);
+                sp.update_where(lanes & active, |i, _| value[i] & !3);
+                system.other_stack.update_where(lanes & !active, |i, _| value[i] & !3);
+            }
+            Special::StackLimit { process } => {
+                system.limits[usize::from(process)].update_where(lanes, |i, _| value[i] & !7);
+            }
             Special::Primask => system.primask.update_where(lanes, |i, _| value[i] & 1),
             Special::Faultmask => system.faultmask.update_where(lanes, |i, _| value[i] & 1),
             Special::Basepri { only_raise } => system.basepri.update_where(lanes, |i, old| {
@@ -86,15 +122,23 @@ impl<const N: usize> Cpu<N> {
                 let raises = new != 0 && (new < old || old == 0);
                 if raises || !only_raise { new } else { old }
             }),
-            Special::Control if such_that::<N>(|i| value[i] & 3 != 0) & lanes != 0 => {
-                let reason = "the process stack and unprivileged mode are not modelled";
+            Special::Control if such_that::<N>(|i| value[i] & 1 != 0) & lanes != 0 => {
+                let reason = "unprivileged mode is not modelled";
                 return Err(Cause::Unsupported { encoding: at.encoding, reason });
             }
             Special::Control => {
                 let has_fpu = self.core.has(Feature::Fpu);
                 let set = such_that::<N>(|i| has_fpu && value[i] & 4 != 0);
                 system.used_fpu = system.used_fpu & !lanes | set & lanes;
+                let switched =
+                    (such_that::<N>(|i| value[i] & 2 != 0) ^ system.on_process_stack) & lanes;
+                system.on_process_stack ^= switched;
+                sp.assign(&system.other_stack, switched);
+                system.other_stack.assign(old_sp, switched);
             }
+        }
+        if register == Special::MainStack || such_that::<N>(|i| sp[i] != old_sp[i]) != 0 {
+            *self.pending.slot(SP) = sp;
         }
         Ok(())
     }

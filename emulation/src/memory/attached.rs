@@ -31,18 +31,11 @@ struct LaneBus<'a, const N: usize> {
 
 impl<const N: usize> Bus for LaneBus<'_, N> {
     fn load(&mut self, extent: Extent) -> Result<Vec<u8>, Cause> {
-        let byte = |address| {
-            self.memory.byte(self.lane, address).ok_or(Cause::Unmapped { address, store: false })
-        };
-        (0..extent.size).map(|offset| extent.start.wrapping_add(offset)).map(byte).collect()
+        self.memory.bytes(self.lane, extent.start, extent.size)
     }
 
     fn store(&mut self, start: u32, bytes: Vec<u8>) -> Result<(), Cause> {
-        for (offset, &byte) in (0..).zip(&bytes) {
-            let address = start.wrapping_add(offset);
-            let shift = address % 4 * 8;
-            self.memory.merge(self.lane, address, 0xFF << shift, u32::from(byte) << shift)?;
-        }
+        self.memory.set_bytes(self.lane, start, &bytes)?;
         self.memory.draw.stored.push((self.lane, start, bytes));
         Ok(())
     }

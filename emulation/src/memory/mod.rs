@@ -2,6 +2,8 @@
 
 mod attached;
 mod scalar;
+mod serial;
+mod stubs;
 mod vector;
 
 use std::sync::Arc;
@@ -13,7 +15,9 @@ use crate::spec::{Extent, Spec};
 
 use attached::Clocked;
 pub use attached::Draw;
-pub use scalar::StubEffect;
+use serial::Line;
+pub use serial::{Character, Serial};
+pub use stubs::StubEffect;
 
 /// RAM is reset lazily, this many words at a time, so that a batch pays only for what it touches.
 const PAGE_WORDS: usize = 16;
@@ -77,6 +81,7 @@ pub struct Memory<const N: usize> {
     spec: Arc<Spec>,
     banks: Vec<Bank<N>>,
     devices: Vec<Devices>,
+    lines: [Line; N],
     /// By lane; empty if there are no accelerators.
     clocked: Vec<Clocked>,
     draw: Box<Draw<N>>,
@@ -95,7 +100,7 @@ impl<const N: usize> Memory<N> {
             Bank { extent: region.extent, image, storage, ready }
         });
         let (devices, clocked, draw) = Default::default();
-        Self { banks: banks.collect(), devices, clocked, draw, spec }
+        Self { banks: banks.collect(), devices, lines: [Line::default(); N], clocked, draw, spec }
     }
 
     /// Restores the initial image and loads each trace's input. Spare lanes repeat the first.
@@ -103,6 +108,7 @@ impl<const N: usize> Memory<N> {
         let traces: [Trace; N] = std::array::from_fn(|i| *traces.get(i).unwrap_or(&traces[0]));
         let fresh = Devices::new(&self.spec);
         self.devices = traces.iter().map(|trace| fresh.for_trace(trace.number)).collect();
+        self.lines = [Line::default(); N];
         let Spec { accelerators, seed, .. } = &*self.spec;
         let powered = traces.iter().filter(|_| !accelerators.is_empty()).map(|trace| {
             let accelerators = accelerators.iter().map(|each| each.power_up(*seed, trace.number));
@@ -135,6 +141,10 @@ impl<const N: usize> Memory<N> {
     pub fn output(&self, lane: usize) -> Vec<u8> {
         let addresses = self.spec.outputs.iter().flat_map(|e| e.start..e.start + e.size);
         addresses.map(|address| self.byte(lane, address).expect("outputs are mapped")).collect()
+    }
+
+    pub fn devices(&mut self, lane: usize) -> &mut Devices {
+        &mut self.devices[lane]
     }
 
     fn bank(&self, address: u32) -> Option<&Bank<N>> {

@@ -2,27 +2,8 @@
 
 use super::{Memory, byte_mask};
 use crate::devices::bit_band_target;
-use crate::engine::{Access, Probe};
+use crate::engine::Access;
 use crate::fault::Cause;
-use crate::spec::{Stub, StubAction};
-
-/// What the lab did in place of a function.
-pub struct StubEffect {
-    pub r0: Option<u32>,
-    /// An address, and the bytes now there.
-    pub filled: Option<(u32, Vec<u8>)>,
-}
-
-impl StubEffect {
-    pub fn report<const N: usize>(&self, lane: usize, probe: &mut dyn Probe<N>) {
-        if self.r0.is_some() {
-            probe.stubbed(lane, None, 4);
-        }
-        if let Some((address, bytes)) = &self.filled {
-            probe.stubbed(lane, Some(*address), bytes.len() as u32);
-        }
-    }
-}
 
 impl<const N: usize> Memory<N> {
     /// The aligned word of flash or RAM that holds `address`.
@@ -32,6 +13,20 @@ impl<const N: usize> Memory<N> {
 
     pub fn byte(&self, lane: usize, address: u32) -> Option<u8> {
         self.word(lane, address).map(|word| word.to_le_bytes()[address as usize % 4])
+    }
+
+    pub fn bytes(&self, lane: usize, start: u32, size: u32) -> Result<Vec<u8>, Cause> {
+        let byte =
+            |address| self.byte(lane, address).ok_or(Cause::Unmapped { address, store: false });
+        (0..size).map(|offset| byte(start.wrapping_add(offset))).collect()
+    }
+
+    pub fn set_bytes(&mut self, lane: usize, start: u32, bytes: &[u8]) -> Result<(), Cause> {
+        (0..).zip(bytes).try_for_each(|(offset, &byte)| {
+            let address = start.wrapping_add(offset);
+            let shift = address % 4 * 8;
+            self.merge(lane, address, 0xFF << shift, u32::from(byte) << shift)
+        })
     }
 
     /// Replaces the `bits` of the aligned word that holds `address`.
@@ -94,6 +89,17 @@ impl<const N: usize> Memory<N> {
             let moved = stored.unwrap_or_else(|| accelerator.read(offset) >> shift);
             return Ok(moved & byte_mask(size));
         }
+        match stored {
+            Some(value) if self.spec.serial.tx == Some(address) => {
+                return self.send(lane, value as u8).map(|()| value & byte_mask(size));
+            }
+            None if self.spec.serial.rx == Some(address) => {
+                let received = self.receive(lane);
+                self.lines[lane].is_starved = received.is_none();
+                return Ok(received.map_or(0, |(byte, _)| byte.into()));
+            }
+            _ => {}
+        }
         let devices = &mut self.devices[lane];
         let moved = match stored {
             Some(value) => {
@@ -103,37 +109,6 @@ impl<const N: usize> Memory<N> {
         };
         let moved = moved.ok_or(Cause::Unmapped { address, store: stored.is_some() })?;
         Ok(moved & byte_mask(size))
-    }
-
-    /// Does the work of a stubbed function whose first arguments are `args`.
-    pub fn run_stub(
-        &mut self,
-        lane: usize,
-        stub: Stub,
-        args: [u32; 4],
-    ) -> Result<StubEffect, Cause> {
-        let mut effect = StubEffect { r0: stub.returns, filled: None };
-        match stub.action {
-            StubAction::Nothing => {}
-            StubAction::RandomWord => effect.r0 = Some(self.devices[lane].draw(stub.zeroed)),
-            StubAction::RandomBytes { pointer, length } => {
-                let (start, length) = (args[usize::from(pointer)], args[usize::from(length)]);
-                let (mut bytes, mut word) = (Vec::new(), 0);
-                for offset in 0..length {
-                    word = if offset % 4 == 0 {
-                        self.devices[lane].draw(stub.zeroed)
-                    } else {
-                        word >> 8
-                    };
-                    let address = start.wrapping_add(offset);
-                    let shift = address % 4 * 8;
-                    self.merge(lane, address, 0xFF << shift, word << shift)?;
-                    bytes.push(word as u8);
-                }
-                effect.filled = Some((start, bytes));
-            }
-        }
-        Ok(effect)
     }
 }
 

@@ -62,10 +62,21 @@ impl<const N: usize> Window<N> {
     /// For the spec's call number `call`, with traces in `lanes`. Set-up is never observed.
     pub fn new(spec: &Spec, call: usize, lanes: Mask) -> Self {
         Self {
-            lanes: if call + 1 == spec.calls.len() { lanes } else { 0 },
+            lanes: if call >= spec.first_observed() { lanes } else { 0 },
             window: spec.window.as_ref().map(Passage::new),
             left_out: spec.leave_out.iter().map(Passage::new).collect(),
         }
+    }
+
+    /// A call begins. Passages are counted, and a range stays open, across the observed calls.
+    pub fn begin(&mut self, spec: &Spec, call: usize, lanes: Mask) {
+        if call <= spec.first_observed() {
+            *self = Self::new(spec, call, lanes);
+        }
+        let passages = self.window.iter_mut().chain(&mut self.left_out);
+        passages
+            .filter(|passage| passage.span.end.is_none())
+            .for_each(|passage| passage.inside = 0);
     }
 
     /// Those of `lanes` that are observed while they run `block`.

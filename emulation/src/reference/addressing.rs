@@ -63,7 +63,7 @@ pub fn check_jump(spec: &Spec, jump: &Instruction, observer: &Observer) -> Resul
 pub fn float_writers(spec: &Spec) -> Vec<(u32, u32)> {
     let code = spec.code.iter().filter(|_| spec.core.has(Feature::Fpu));
     code.flat_map(|extent| (extent.start & !1..extent.start + extent.size).step_by(2))
-        .filter(|&address| spec.fetch(address).is_some_and(|first| first & 0xFC00 == 0xEC00))
+        .filter(|&address| spec.fetch(address).is_some_and(|first| first & 0xEC00 == 0xEC00))
         .filter_map(|address| decode(spec.core, address, 0, |at| spec.fetch(at)))
         .map(|instruction| (instruction.address, (instruction.writes >> S0) as u32))
         .filter(|&(_, written)| written != 0)

@@ -171,18 +171,20 @@ impl<R: Remote> External<R> {
     }
 
     fn enter(&mut self, call: usize) -> Result<(), Cause> {
-        let spec = self.spec.clone();
-        let (core, on_stack) = spec.entry(&spec.calls[call]);
+        let core = std::array::from_fn(|register| self.observer.register(register as Reg));
+        let floats = (S0..S0 + 32).flat_map(|float| self.observer.register(float).to_le_bytes());
         let Prologue { start, later, ref code } = self.prologue;
-        self.remote.write(start, code)?;
+        let scratch: Vec<u8> = code.iter().copied().chain(floats).collect();
         self.state.core = core;
-        self.state.core[0] = 0;
+        self.state.core[..3].copy_from_slice(&[0, 0, start + code.len() as u32]);
+        self.state.core[usize::from(LR)] = self.spec.return_address | 1;
         self.state.core[usize::from(PC)] = if call == 0 { start } else { later };
+        self.remote.write(start, &scratch)?;
         self.remote.resume(&self.state)?;
         self.wait_for_stop()?;
-        self.upload_words(start, self.prologue.code.len())?;
-        if !on_stack.is_empty() {
-            self.upload_words(core[usize::from(SP)], 4 * on_stack.len())?;
+        self.upload_words(start, scratch.len())?;
+        if let stacked @ 1.. = self.spec.calls[call].on_stack().len() {
+            self.upload_words(core[usize::from(SP)], 4 * stacked)?;
         }
         self.state.core = core;
         self.remote.resume(&self.state)
@@ -229,12 +231,14 @@ impl<R: Remote> External<R> {
                 if let Some((address, bytes)) = effect.and_then(|effect| effect.filled) {
                     self.share(address, bytes.len())?;
                 }
-                self.state.core[0] = self.observer.register(0);
+                for register in [0, 1, LR] {
+                    self.state.core[usize::from(register)] = self.observer.register(register);
+                }
                 self.state.core[usize::from(PC)] = self.state.get(LR) & !1;
                 self.remote.resume(&self.state)?;
             }
             if self.observer.instructions() == SUSPICIOUSLY_LONG
-                && let Err(fault @ Fault { cause: Cause::Endless(_), .. }) =
+                && let Err(fault @ Fault { cause: Cause::Endless(_) | Cause::Polling { .. }, .. }) =
                     Lockstep::<1>::new(self.spec.clone()).run(&[trace], &mut Silent)
             {
                 return Err(fault);
@@ -317,6 +321,11 @@ impl<R: Remote> Engine<1> for External<R> {
                 let running = self.observer.running().map(|instruction| instruction.address);
                 Fault { address: fault.address.or(running), ..fault }
             })?;
+            self.observer.returned(call, probe)?;
+            for (address, bytes) in std::mem::take(&mut self.observer.delivered) {
+                self.dirty.extend(pieces(address, bytes.len()));
+                self.remote.write(address, &bytes)?;
+            }
             self.confirm_memory()?;
         }
         if self.remote.runs_alone() {

@@ -26,7 +26,8 @@ use crate::spec::Spec;
 pub fn can_run_alone(spec: &Spec) -> bool {
     let needs_no_devices =
         spec.rngs.is_empty() && spec.peripherals.is_empty() && spec.accelerators.is_empty();
-    needs_no_devices && spec.stubs.is_empty()
+    let passes_no_memory = spec.calls.iter().all(|c| c.loads.is_empty() && c.results.is_empty());
+    needs_no_devices && passes_no_memory && spec.stubs.is_empty() && spec.serial.input.is_empty()
 }
 
 /// Nothing is counted in such a run.

@@ -56,6 +56,8 @@ pub struct Observer {
     writes: Vec<Write<1>>,
     /// What accelerators have stored in the shadow memory, and the emulator MUST be given.
     pub delivered: Vec<(u32, Vec<u8>)>,
+    /// The call is over for want of input, and the emulator MUST be stopped.
+    pub is_starved: bool,
     instructions: u64,
     cycles: u64,
     cycles_of_set_up: u64,
@@ -73,6 +75,7 @@ impl Observer {
             accesses: Vec::new(),
             writes: Vec::new(),
             delivered: Vec::new(),
+            is_starved: false,
             instructions: 0,
             cycles: 0,
             cycles_of_set_up: 0,
@@ -87,18 +90,31 @@ impl Observer {
         probe.start(&[trace]);
     }
 
-    /// The spec's call number `call` begins, with the state that `Spec::entry` gives.
+    /// The spec's call number `call` begins, and `register` gives the state for the emulator.
     pub fn call(&mut self, call: usize, probe: &mut dyn Probe<1>) -> Result<(), Cause> {
-        let (core, on_stack) = self.spec.entry(&self.spec.calls[call]);
-        *self.registers = std::array::from_fn(|index| Lanes([*core.get(index).unwrap_or(&0)]));
-        for (&word, address) in on_stack.iter().zip((core[usize::from(SP)]..).step_by(4)) {
-            self.shadow.merge(0, address, !0, word)?;
-        }
-        self.cursor = Cursor::new(&self.spec, &mut self.routines, call);
-        self.window = Window::new(&self.spec, call, 1);
-        (self.running, self.instructions, self.cycles_of_set_up) = (None, 0, self.cycles);
-        self.accesses.clear();
+        let spec = &*self.spec;
+        *self.registers = spec.entry(&spec.calls[call]).map(|value| Lanes([value]));
         probe.call();
+        self.shadow.pass_arguments(&spec.calls[call], &mut self.registers, probe)?;
+        self.cursor = Cursor::new(spec, &mut self.routines, call);
+        self.window.begin(spec, call, 1);
+        if call <= spec.first_observed() {
+            (self.instructions, self.cycles_of_set_up) = (0, self.cycles);
+        }
+        (self.running, self.is_starved) = (None, false);
+        self.accesses.clear();
+        Ok(())
+    }
+
+    /// The call has returned. What the lab stores of it is `delivered`.
+    pub fn returned(&mut self, call: usize, probe: &mut dyn Probe<1>) -> Result<(), Cause> {
+        let call = &self.spec.calls[call];
+        self.shadow.keep_results(call, &self.registers, probe)?;
+        let results = call.results.iter().map(|passed| (passed.address, passed.size.into()));
+        let reply = self.spec.serial.output.iter().filter_map(|character| character.address());
+        for (address, size) in results.chain(reply.map(|address| (address, 1))) {
+            self.delivered.push((address, self.shadow.bytes(0, address, size)?));
+        }
         Ok(())
     }
 
@@ -146,7 +162,7 @@ impl Observer {
         probe: &mut dyn Probe<1>,
     ) -> Result<Option<StubEffect>, Fault> {
         let pc = state.core()[usize::from(PC)];
-        loop {
+        while !self.is_starved {
             let mut index = 0;
             if let Some(running) = &self.running.take() {
                 let at = |cause: Cause| cause.at(running.instruction.address);
@@ -167,6 +183,7 @@ impl Observer {
                 );
             }
         }
+        Ok(None)
     }
 
     fn begin(
@@ -188,7 +205,9 @@ impl Observer {
                 let args = std::array::from_fn(|register| self.registers[register][0]);
                 let done = self.shadow.run_stub(0, stub, args).map_err(at)?;
                 done.report(0, probe);
-                self.registers[0][0] = done.r0.unwrap_or(args[0]);
+                for &(register, value) in &done.registers {
+                    self.registers[usize::from(register)][0] = value;
+                }
                 effect = Some(done);
             }
         }
@@ -217,7 +236,10 @@ impl Observer {
         probe: &mut dyn Probe<1>,
     ) -> Result<bool, Cause> {
         let Running { instruction, executed, .. } = running;
-        let written = if *executed { instruction.writes } else { 0 };
+        let mut written = if *executed { instruction.writes } else { 0 };
+        if instruction.op.may_switch_stack() && self.register(SP) == state.core()[usize::from(SP)] {
+            written = 0;
+        }
         self.collect_writes(written, state)?;
         if written & 1 << SP != 0 {
             let (old, new) = (self.registers[usize::from(SP)][0], state.core()[usize::from(SP)]);
@@ -247,7 +269,9 @@ impl Observer {
         if !running.ends_block {
             return Ok(true);
         }
+        self.is_starved = self.shadow.starved() != 0;
         let target = match written & 1 << PC {
+            _ if self.is_starved => self.spec.return_address,
             0 => instruction.next(),
             _ => state.core()[usize::from(PC)],
         };
@@ -319,6 +343,7 @@ impl Observer {
         if output != self.shadow.output(0) {
             return Err(Cause::Emulator("the emulator's memory differs from its stores".into()));
         }
+        self.shadow.check_reply(0)?;
         let cycles = self.cycles - self.cycles_of_set_up;
         Ok(Outcome {
             output,

@@ -213,14 +213,18 @@ impl Process {
     fn ended(&mut self) -> Cause {
         let _ = self.printing.recv_timeout(Duration::from_secs(2));
         let status = self.end().map_or_else(|error| error.to_string(), |status| status.to_string());
-        self.failure(&format!("ended unexpectedly ({status}); `leaklab doctor` tests it"))
+        Cause::EngineBroke(self.last_words(&format!("ended unexpectedly ({status})")))
     }
 
     pub fn garbled(&self) -> Cause {
-        self.failure("gave an answer that the lab does not understand; `leaklab doctor` tests it")
+        Cause::EngineBroke(self.last_words("gave an answer that the lab does not understand"))
     }
 
     fn failure(&self, what: &str) -> Cause {
+        Cause::Emulator(self.last_words(what))
+    }
+
+    fn last_words(&self, what: &str) -> String {
         let kept = self.messages.lock().expect("nothing panics under the lock");
         let text = String::from_utf8_lossy(&kept);
         let is_news = |line: &&str| !line.is_empty() && !line.starts_with("at ");
@@ -230,7 +234,7 @@ impl Process {
             message += ". It last said:\n  ";
             message += &lines[lines.len().saturating_sub(8)..].join("\n  ");
         }
-        Cause::Emulator(message)
+        message
     }
 
     fn end(&mut self) -> io::Result<std::process::ExitStatus> {

@@ -16,7 +16,7 @@ use super::unwinding::HeldPanic;
 use crate::devices::{self, BIT_BAND, bit_band_target};
 use crate::engine::{Engine, Outcome, Probe, Trace};
 use crate::fault::{Cause, Fault};
-use crate::isa::{PC, SP};
+use crate::isa::{PC, Reg, S0, SP};
 use crate::spec::{Core, Feature, Spec};
 
 /// With no hook to count instructions, only the clock can end an endless loop.
@@ -101,15 +101,21 @@ impl Shared {
             return Err(Cause::BadJump(state.core()[usize::from(PC)]).into());
         }
         if let Some(effect) = observer.report(&state, probe)? {
-            effect.r0.inspect(|&r0| self.machine.set(REG_R0, r0));
+            for (register, value) in effect.registers {
+                self.machine.set(CORE_REGISTERS[usize::from(register)], value);
+            }
             if let Some((address, bytes)) = effect.filled {
                 self.machine.write(address, &bytes)?;
             }
         }
-        for (address, bytes) in std::mem::take(&mut observer.delivered) {
-            self.machine.write(address, &bytes)?;
+        if observer.is_starved {
+            self.machine.stop();
         }
-        Ok(())
+        Ok(self.deliver(observer)?)
+    }
+
+    fn deliver(&self, observer: &mut Observer) -> Result<(), Cause> {
+        observer.delivered.drain(..).try_for_each(|(at, bytes)| self.machine.write(at, &bytes))
     }
 
     fn device(&self, address: u32, size: c_uint, stored: Option<u32>) -> u32 {
@@ -214,6 +220,8 @@ impl Unicorn {
             Core::M0 | Core::M0Plus => CORTEX_M0,
             Core::M3 => CORTEX_M3,
             Core::M4 => CORTEX_M4,
+            // Unicorn has no Cortex-M23; the decoder refuses what only the Cortex-M33 has.
+            Core::M23 | Core::M33 => CORTEX_M33,
         };
         let regions = |writable| spec.regions.iter().filter(move |r| r.writable == writable);
         let [flash, ram] = [false, true].map(|writable| pages(regions(writable).map(|r| r.extent)));
@@ -276,12 +284,17 @@ impl Unicorn {
     }
 
     fn call(&self, call: usize) -> Result<(), Fault> {
-        let Shared { spec, machine, fault, .. } = &*self.shared;
-        let (core, on_stack) = spec.entry(&spec.calls[call]);
-        let stacked: Vec<u8> = on_stack.iter().flat_map(|word| word.to_le_bytes()).collect();
-        machine.write(core[usize::from(SP)], &stacked)?;
+        let Shared { spec, machine, observer, fault, .. } = &*self.shared;
+        let core: [u32; 16] = {
+            let observer = observer.borrow();
+            let (sp, stacked) = (observer.register(SP), 4 * spec.calls[call].on_stack().len());
+            machine.write(sp, &observer.memory().bytes(0, sp, stacked as u32)?)?;
+            (REG_S0..)
+                .zip(S0..S0 + 32)
+                .for_each(|(name, s)| machine.set(name, observer.register(s)));
+            std::array::from_fn(|register| observer.register(register as Reg))
+        };
         CORE_REGISTERS.iter().zip(&core[..15]).for_each(|(&name, &value)| machine.set(name, value));
-        (REG_S0..REG_S0 + 32).for_each(|name| machine.set(name, 0));
         machine.set(REG_APSR_NZCVQG, 0);
         let (from, until) = (core[usize::from(PC)] | 1, spec.return_address);
         let limit = if self.runs_alone { MOST_MICROSECONDS_ALONE } else { 0 };
@@ -297,7 +310,7 @@ impl Unicorn {
                 self.shared.report(observer)?;
             }
             machine.check(status)?;
-            match machine.get(CORE_REGISTERS[usize::from(PC)]) == until {
+            match machine.get(CORE_REGISTERS[usize::from(PC)]) == until || observer.is_starved {
                 true => Ok(()),
                 false => Err(Cause::Emulator("Unicorn stopped before the return".into()).into()),
             }
@@ -329,6 +342,9 @@ impl Engine<1> for Unicorn {
             self.shared.probe.set(None);
             self.shared.panic.resume();
             done?;
+            let observer = &mut observer.borrow_mut();
+            observer.returned(call, probe)?;
+            self.shared.deliver(observer)?;
         }
         let output: Result<Vec<_>, _> =
             spec.outputs.iter().map(|e| machine.read(e.start, e.size)).collect();

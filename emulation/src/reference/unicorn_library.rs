@@ -15,6 +15,7 @@ pub const WRITE_TCG_BUFFER_SIZE: c_int = 13 | 1 << 26 | 1 << 30;
 pub const CORTEX_M0: c_int = 7;
 pub const CORTEX_M3: c_int = 8;
 pub const CORTEX_M4: c_int = 9;
+pub const CORTEX_M33: c_int = 11;
 
 pub const PROT_READ_EXECUTE: u32 = 5;
 pub const PROT_ALL: u32 = 7;

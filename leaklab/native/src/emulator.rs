@@ -31,6 +31,12 @@ fn from_json<'a, T: Deserialize<'a>>(text: &'a str) -> PyResult<T> {
     serde_json::from_str(text).map_err(|error| PyValueError::new_err(error.to_string()))
 }
 
+pub fn read_spec(json: &str, images: Vec<Vec<u8>>) -> PyResult<Spec> {
+    let mut spec: Spec = from_json(json)?;
+    spec.regions.iter_mut().zip(images).for_each(|(region, image)| region.image = image);
+    Ok(spec)
+}
+
 #[pyclass(frozen)]
 pub struct Model(pub leakage_models::Model);
 
@@ -202,9 +208,7 @@ impl Emulator {
         alone: bool,
         spares: Option<&Spares>,
     ) -> PyResult<Self> {
-        let mut spec: Spec = from_json(spec)?;
-        spec.regions.iter_mut().zip(images).for_each(|(region, image)| region.image = image);
-        let spec = Arc::new(spec);
+        let spec = Arc::new(read_spec(spec, images)?);
         let (own, alone) = (spec.clone(), alone && can_run_alone(&spec));
         let spares = spares.map(|spares| spares.0.clone());
         let (single, wide): (Factory<1>, _) = match from_json(engine)? {

@@ -9,6 +9,7 @@ mod explaining;
 mod masking;
 mod moments;
 mod recording;
+mod trial;
 mod workers;
 
 use emulation::random::Stream;
@@ -17,12 +18,16 @@ use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1};
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
-pyo3::create_exception!(_native, Fault, PyException, "Its arguments are a message and an address.");
+pyo3::create_exception!(_native, Fault, PyException, "Why a trace could not run to its end.");
 
 fn raise(fault: emulation::Fault) -> PyErr {
-    let error = Fault::new_err((fault.to_string(), fault.address));
+    let error = Fault::new_err(fault.to_string());
     let described = Python::attach(|py| {
         error.value(py).setattr("kind", <&str>::from(&fault.cause))?;
+        error.value(py).setattr("target", fault.cause.target())?;
+        if let emulation::Cause::Polling { release, .. } = fault.cause {
+            error.value(py).setattr("release", release)?;
+        }
         error.value(py).setattr("address", fault.address)
     });
     described.err().unwrap_or(error)
@@ -104,6 +109,8 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<moments::Table>()?;
     masking::register(module)?;
     module.add_function(wrap_pyfunction!(butterflies::butterfly_messages, module)?)?;
+    module.add_class::<trial::Trial>()?;
+    module.add_function(wrap_pyfunction!(trial::trial, module)?)?;
     module.add_function(wrap_pyfunction!(cores, module)?)?;
     module.add_function(wrap_pyfunction!(explaining::components, module)?)?;
     module.add_function(wrap_pyfunction!(random_bytes, module)?)?;

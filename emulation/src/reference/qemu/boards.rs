@@ -52,6 +52,12 @@ fn candidates(spec: &Spec, major_version: u32) -> Vec<Board> {
             vec![board("netduino2", &[flash, (SRAM, 128 * KIB, true)]), board("mps2-an385", &mps2)]
         }
         Core::M4 => vec![board("netduinoplus2", stm32f405), board("mps2-an386", &mps2)],
+        // QEMU has no Cortex-M23; the decoder refuses what only the Cortex-M33 has.
+        Core::M23 | Core::M33 => {
+            let code = [0, 0x1000_0000].map(|start| (start, 4 * MIB, true));
+            let data = [SRAM, 0x3000_0000].map(|start| (start, 128 * KIB, true));
+            vec![board("mps2-an521", &[code, data].concat())]
+        }
     }
 }
 

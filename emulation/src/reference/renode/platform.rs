@@ -11,6 +11,8 @@ pub fn description(spec: &Spec) -> String {
         Core::M0Plus => "cortex-m0+",
         Core::M3 => "cortex-m3",
         Core::M4 => "cortex-m4f",
+        Core::M23 => "cortex-m23",
+        Core::M33 => "cortex-m33",
     };
     let mut parts = vec![
         format!("cpu: CPU.CortexM @ sysbus {{ cpuType: \"{core}\"; nvic: nvic }}"),

@@ -1,7 +1,14 @@
 //! The memory-mapped registers and stubbed functions that the lab provides, for one trace.
 
+mod systick;
+
 use crate::random::Stream;
 use crate::spec::{Core, Extent, Feature, Spec};
+use systick::SysTick;
+
+/// The interrupt controller and the system control block. With no interrupts to control, their
+/// registers ignore writes and read as zero.
+const SYSTEM_CONTROL: Extent = Extent { start: 0xE000_E100, size: 0xF00 };
 
 pub const CYCLE_COUNTER: u32 = 0xE000_1004;
 
@@ -32,7 +39,11 @@ pub fn extents(spec: &Spec) -> Vec<Extent> {
         system.filter(|_| spec.core.has(Feature::Mainline)).map(|start| Extent { start, size: 4 });
     let rngs = spec.rngs.iter().map(|rng| Extent { start: rng.start, size: 12 });
     let accelerators = spec.accelerators.iter().map(|attached| attached.extent());
+    let uart = [spec.serial.rx, spec.serial.tx].into_iter().flatten();
     system
+        .filter(|&Extent { start, .. }| !SYSTEM_CONTROL.contains(start))
+        .chain([systick::REGISTERS, SYSTEM_CONTROL])
+        .chain(uart.map(|address| Extent { start: address & !3, size: 4 }))
         .chain(rngs)
         .chain(accelerators)
         .chain(spec.peripherals.iter().map(|p| p.extent))
@@ -46,17 +57,29 @@ pub struct Devices {
     drawn: u32,
     settings: [u32; SETTINGS.len()],
     counter_offset: u32,
+    systick: SysTick,
+    /// The constant register that was read last, and its value.
+    pub polled: Option<(u32, u32)>,
+    /// Another value to try for such a register.
+    pub forced: Option<(u32, u32)>,
 }
 
 impl Devices {
     pub fn new(spec: &Spec) -> Self {
-        Self {
+        let mut devices = Self {
             stream: Stream::new(spec.seed, "device"),
             trace: 0,
             drawn: 0,
             settings: SETTINGS.map(|(_, initial)| initial),
             counter_offset: 0,
+            systick: SysTick::default(),
+            polled: None,
+            forced: None,
+        };
+        for &(address, word) in &spec.device_settings {
+            devices.write(spec, address, word, 0);
         }
+        devices
     }
 
     pub fn for_trace(&self, trace: u32) -> Self {
@@ -88,8 +111,17 @@ impl Devices {
         if address == CYCLE_COUNTER && spec.core.has(Feature::Mainline) {
             return Some((cycles as u32).wrapping_add(self.counter_offset));
         }
+        if let Some(value) = self.setting(spec, address) {
+            return Some(*value);
+        }
         let peripheral = spec.peripherals.iter().find(|p| p.extent.contains(address));
-        self.setting(spec, address).map(|value| *value).or(peripheral.map(|p| p.reads))
+        if peripheral.is_none() && systick::REGISTERS.contains(address) {
+            return Some(self.systick.read(address - systick::REGISTERS.start, cycles));
+        }
+        let reads =
+            peripheral.map(|p| p.reads).or(SYSTEM_CONTROL.contains(address).then_some(0))?;
+        self.polled = Some((address, reads));
+        Some(self.forced.filter(|&(at, _)| at == address).map_or(reads, |(_, value)| value))
     }
 
     /// Returns whether a device is at the aligned address.
@@ -98,6 +130,8 @@ impl Devices {
             *value = word;
         } else if address == CYCLE_COUNTER {
             self.counter_offset = word.wrapping_sub(cycles as u32);
+        } else if systick::REGISTERS.contains(address) {
+            self.systick.write(address - systick::REGISTERS.start, word, cycles);
         }
         extents(spec).iter().any(|extent| extent.contains(address))
     }
