@@ -11,6 +11,9 @@ inputs:
   arguments:
     description: More flags for `leaklab check`, separated by spaces.
     default: ""
+  annotations:
+    description: Marks new leaks on their lines. Set it to false if you upload the SARIF file.
+    default: "true"
   folder:
     description: Where leaklab.sarif, leaklab.xml and leaklab.html are written.
     default: leaklab-out
@@ -18,7 +21,7 @@ inputs:
 runs:
   using: composite
   steps:
-    - uses: actions/setup-python@v5
+    - uses: actions/setup-python@v7
       id: python
       with:
         python-version: "3.11"
@@ -40,6 +43,7 @@ runs:
         TARGETS: ${{ inputs.targets }}
         BASELINE: ${{ inputs.baseline }}
         ARGUMENTS: ${{ inputs.arguments }}
+        ANNOTATIONS: ${{ inputs.annotations }}
         FOLDER: ${{ inputs.folder }}
       run: |
         targets=()
@@ -47,8 +51,15 @@ runs:
         read -r -a flags <<<"${ARGUMENTS//$'\n'/ }"
         [ -z "$BASELINE" ] || flags+=(--baseline "$BASELINE")
         status=0
+        # The output quotes the firmware's symbols and source, which the runner must not obey.
+        pause="leaklab-$RANDOM$RANDOM$RANDOM"
+        echo "::stop-commands::$pause"
         "$LEAKLAB" check --sarif "$FOLDER/leaklab.sarif" --junit "$FOLDER/leaklab.xml" \
           --report "$FOLDER/leaklab.html" --markdown "$FOLDER/leaklab.md" \
-          "${flags[@]}" -- "${targets[@]}" || status=$?
-        [ "$status" -gt 1 ] || cat "$FOLDER/leaklab.md" >>"$GITHUB_STEP_SUMMARY"
+          --annotations "$FOLDER/annotations.txt" "${flags[@]}" -- "${targets[@]}" || status=$?
+        echo "::$pause::"
+        if [ "$status" -le 1 ]; then
+          cat "$FOLDER/leaklab.md" >>"$GITHUB_STEP_SUMMARY"
+          [ "$ANNOTATIONS" = false ] || cat "$FOLDER/annotations.txt"
+        fi
         exit "$status"

@@ -51,9 +51,9 @@ class Assessment(AssessmentRecord):
 
     def to_lines(self) -> list[str]:
         """What the command prints."""
-        from leaklab._report import stored_text, text
+        from leaklab._report import stored_text, terminal
 
-        return (text if self.target else stored_text).assessment_lines(self)  # type: ignore[no-any-return]
+        return (terminal if self.target else stored_text).assessment_lines(self)  # type: ignore[no-any-return]
 
     @guards_files
     def write(self, *, report: str | os.PathLike[str]) -> None:
@@ -67,5 +67,5 @@ def findings_frame(findings: list[Finding]) -> pd.DataFrame:
     import pandas as pd
 
     columns = ["kind", "address", "instruction", "function", "file", "line", "components", "t"]
-    columns += ["order", "effect", "gaps", "visits", "declassified", "remedy"]
+    columns += ["order", "effect", "gaps", "visits", "declassified", "remedy", "bits", "cause"]
     return pd.DataFrame([[getattr(f, name) for name in columns] for f in findings], columns=columns)

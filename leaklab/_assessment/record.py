@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from leaklab._findings.finding import Finding, statistic
 from leaklab._findings.listing import Listings
+from leaklab._findings.sources import Sources
 from leaklab._findings.verdict import Verdict
 from leaklab._target.firmware import Frame
 from leaklab._target.target import Target
@@ -91,7 +92,7 @@ class AssessmentRecord:
         return self.target
 
     def listings(self) -> Listings:
-        return Listings(self.simulated.firmware, self.simulated.path)
+        return Listings(self.simulated.firmware, Sources(self.simulated.path))
 
     def to_json(self) -> dict[str, Any]:
         effect = self.detectable_effect if math.isfinite(self.detectable_effect) else None

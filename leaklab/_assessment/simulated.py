@@ -11,6 +11,7 @@ import numpy as np
 from leaklab._assessment import shards, statistics
 from leaklab._assessment.bivariate import Bivariate
 from leaklab._assessment.campaign import checkpoints
+from leaklab._assessment.context import in_context
 from leaklab._assessment.detection import Detector, Hit, confirm_afresh, doubtful
 from leaklab._assessment.explanation import power_findings, timing_findings
 from leaklab._assessment.followed import secret_dependences
@@ -94,6 +95,7 @@ def assess_campaign(setup: Setup, plan: Plan) -> tuple[AssessmentRecord, Simulat
         hits = _confirmed(campaign, hits, is_decided, plan.thorough)
         confirmed, visits = [hit for hit in hits if hit.confirmed], detector.leaking_visits()
         findings += power_findings(campaign, excuses, confirmed, visits, plan.explain)
+        findings = in_context(campaign, findings) if plan.explain else findings
     counts = min(((campaign.counts[a], campaign.counts[b]) for a, b in classes.pairs), key=min)
     effect = statistics.detectable_effect(
         detector.tests, (counts[0] // campaign.dependent, counts[1] // campaign.dependent)

@@ -11,6 +11,7 @@ from typer import Argument, Exit, Option
 import leaklab
 from leaklab._cli import options
 from leaklab._cli.terminal import progress_bar, show, show_json
+from leaklab.errors import LeaklabError
 
 File = Path | None
 
@@ -39,6 +40,13 @@ def schema() -> None:
     show_json(json_schema())
 
 
+def _old_and_new(text: str) -> tuple[str, str]:
+    old, equals, new = text.partition("=")
+    if not (old and equals):
+        raise LeaklabError(f"--source-map takes OLD=NEW, such as /build=., not {text!r}")
+    return old, new
+
+
 def check(
     targets: Annotated[
         list[str], Argument(metavar="TARGET...", help="Manifests or bundled names.")
@@ -50,6 +58,19 @@ def check(
     junit: Annotated[File, Option(metavar="FILE", help="Write JUnit XML.")] = None,
     markdown: Annotated[File, Option(metavar="FILE", help="Write a Markdown summary.")] = None,
     report: Annotated[File, Option(metavar="FILE", help="Write an HTML page.")] = None,
+    annotations: Annotated[
+        File, Option(metavar="FILE", help="Write GitHub's workflow commands.")
+    ] = None,
+    code_quality: Annotated[
+        File, Option(metavar="FILE", help="Write GitLab's code-quality report.")
+    ] = None,
+    fail_above: Annotated[
+        float | None, Option(metavar="BITS", help="List smaller power leaks, but pass them.")
+    ] = None,
+    source_map: Annotated[
+        list[str] | None,
+        Option(metavar="OLD=NEW", help="A folder in the ELF's debug data, and where it is here."),
+    ] = None,
     timing_only: Annotated[bool, Option("--timing-only", help="Leave power out.")] = False,
     sweep: Annotated[bool, Option("--sweep", help="Both compilers at O2, O3 and Os.")] = False,
     traces: Annotated[
@@ -68,8 +89,6 @@ def check(
 
     --compiler and --opt take lists here, such as --opt O2,Os.
     """
-    from leaklab._report import gate_formats
-
     compilers = flags.compiler or ("clang,gcc" if sweep else "")
     opts = flags.opt or ("O2,O3,Os" if sweep else "")
     with progress_bar("check") as progress:
@@ -77,6 +96,8 @@ def check(
             *targets,
             baseline=baseline,
             update=update,
+            fail_above=fail_above,
+            source_map=dict(map(_old_and_new, source_map or [])),
             timing_only=timing_only,
             compilers=compilers.replace(",", " ").split(),
             opts=opts.replace(",", " ").split(),
@@ -90,10 +111,17 @@ def check(
             memory=memory,
             **dataclasses.replace(flags, compiler=None, opt=None).options(progress),
         )
-    gate.write(sarif=sarif, junit=junit, markdown=markdown, report=report)
+    gate.write(
+        sarif=sarif,
+        junit=junit,
+        markdown=markdown,
+        report=report,
+        annotations=annotations,
+        code_quality=code_quality,
+    )
     if as_json:
         show_json(gate.to_json())
     else:
         ending = f"The gate {'passes' if gate.passed else 'fails'}."
-        show(*gate_formats.terminal_lines(gate), f"Updated {baseline}." if update else ending)
+        show(*gate.to_lines(), f"Updated {baseline}." if update else ending)
     raise Exit(0 if gate.passed or update else 1)

@@ -15,7 +15,12 @@ Kind = Literal["power", "branch", "latency", "address"]
 INFINITE_T = "infinite: the statistic is constant in each class, and differs between them"
 _NO_T = "undefined: found by following the secret's bits, not by a statistic"
 
+_CAUSES = {"branch": "secret branch", "latency": "variable latency", "address": "secret address"}
+#: Of which there are too many to tell causes apart by.
+_PLACES = {"register": "a register", "memory": "a memory cell"}
 _REMEDIES = {
+    "unmasked": "Mask this code, or check it with --timing-only if power is no threat to it.",
+    "output": "If `{}` is published, give its buffer `public = true`; else return it in shares.",
     "accelerator": "Use a masked mode of the accelerator, or give it a key for one use only.",
     "branch": "Compute both outcomes and select with a mask, or compare without stopping early.",
     "latency": "Replace it with multiplications and shifts whose time does not depend on the data.",
@@ -69,6 +74,19 @@ class Gap:
     test: Literal["moment", "distribution", "tuple"] = "moment"
     """What found it: a t-test on one sample, else a test of its distribution, else of several."""
 
+    @property
+    def is_of_means(self) -> bool:
+        return self.order == 1 and self.test == "moment"
+
+
+def in_bits(gaps: Sequence[Gap], weights: Mapping[str, float], errors: float = 0) -> float | None:
+    """By how many bits set or flipped the classes' means differ at most, plus so many standard
+    errors. None if the model counts no bits, or a component leaks in another way than its mean."""
+    of_means = [gap for gap in gaps if gap.is_of_means and gap.component in weights]
+    if not gaps or {gap.component for gap in gaps} != {gap.component for gap in of_means}:
+        return None
+    return max((gap.size + errors * gap.error) / abs(weights[gap.component]) for gap in of_means)
+
 
 @dataclass(frozen=True)
 class Witness:
@@ -97,6 +115,8 @@ class CallPath:
     """Reached only by turning a branch the way that no input did."""
     declassified: str | None = None
     """The reason, if this path is excused."""
+    bits: float | None = None
+    """The largest gap between means, in bits set or flipped, if the model counts bits."""
 
 
 def call_path(firmware: Firmware, address: int, calls: Sequence[int], **known: Any) -> CallPath:
@@ -133,6 +153,35 @@ class Finding:
     """The manifest's reason, if it excuses this on every path."""
     paths: tuple[CallPath, ...] = ()
     """Every way in which it was reached while it leaked, excused ones too."""
+    is_masked: bool = True
+    """Whether the target has shares or masks at all."""
+    output: str | None = None
+    """An output buffer whose final value explains all that this instruction shows."""
+
+    @property
+    def bits(self) -> float | None:
+        paths = [path for path in self.paths if not path.declassified] or self.paths
+        return max((path.bits for path in paths if path.bits is not None), default=None)
+
+    @property
+    def cause(self) -> str:
+        """In a few words, by which findings with one cure can be grouped."""
+        if self.kind != "power":
+            return _CAUSES[self.kind]
+        if self.output:
+            return "output"
+        if not self.is_masked:
+            return "unmasked secret"
+        if self.partner:
+            return "shares combined over time"
+        if self.order != 1:
+            return "shares handled together"
+        met = [each.component for each in self.transitions]
+        if remedy_for(self.components, met) == remedy_for((), ()):
+            return "unmasked value"
+        if not met:
+            return "shares in one word"
+        return f"transition in {_PLACES.get(met[0], self.transitions[0].meet_in)}"
 
     @property
     def others(self) -> list[Place]:
@@ -144,10 +193,14 @@ class Finding:
     def remedy(self) -> str:
         if self.kind != "power":
             return _REMEDIES[self.kind]
-        if self.order != 1:
-            return _REMEDIES["bivariate" if self.partner else "order"]
+        if self.output:
+            return _REMEDIES["output"].format(self.output)
         if any(transition.meet_in == ACCELERATOR for transition in self.transitions):
             return _REMEDIES["accelerator"]
+        if not self.is_masked:
+            return _REMEDIES["unmasked"]
+        if self.order != 1:
+            return _REMEDIES["bivariate" if self.partner else "order"]
         return remedy_for(self.components, [each.component for each in self.transitions])
 
     @property
@@ -156,7 +209,9 @@ class Finding:
         return shown_on(self.components)
 
     def to_json(self) -> dict[str, Any]:
-        content = dataclasses.asdict(self) | {"remedy": self.remedy, "shown_on": self.shown_on}
+        content = dataclasses.asdict(self) | {
+            name: getattr(self, name) for name in ("bits", "cause", "remedy", "shown_on")
+        }
         if self.kind == "power" or self.t is not None:
             content |= statistic("effect", self.effect)
         return content | statistic("t", self.t, _NO_T)

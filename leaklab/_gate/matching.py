@@ -2,100 +2,156 @@
 
 from __future__ import annotations
 
-import re
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from pathlib import PurePath
+from dataclasses import dataclass
 
-from leaklab._findings.finding import Finding
-from leaklab._findings.listing import Listings
-from leaklab._gate.baseline import Entry
-from leaklab._target.firmware import Firmware
-
-#: A leak has grown when a gap is this many times the reviewed one, beyond its own error.
-_GAP_GROWTH = 1.25
-_VISITS_GROWTH = 1.5
-#: Instructions whose last operand is, or may be, an address.
-_HOLDS_ADDRESS = re.compile(
-    r"(b(l|eq|ne|hs|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)?|cbn?z|adr|movw|movt)(\.w)? "
-)
+from leaklab._gate.baseline import Entry, Route
+from leaklab._gate.describing import Describer, Sighting, grouped, plain, uncommented
 
 
-def _steady(instruction: str) -> str:
-    """Without the numbers that change when code or data moves."""
-    if _HOLDS_ADDRESS.match(instruction) or re.search(r"\bpc, #", instruction):
-        instruction = re.sub(r"#-?\w+(?=\]?$)", "#_", instruction)
-    return instruction.replace(".w ", " ")
+@dataclass(frozen=True, eq=False)
+class Accepted:
+    """An entry of the baseline on one of its paths."""
+
+    entry: Entry
+    route: Route
 
 
-def _plain(function: str) -> str:
-    """Without the suffix of a compiler's clone."""
-    return re.sub(r"(\.(constprop|isra|part|cold|lto_priv|llvm)(\.\d+)?)+$", "", function)
+@dataclass(frozen=True, eq=False)
+class Found:
+    """Sightings that one path of one entry would stand for."""
+
+    sightings: list[Sighting]
+    entry: Entry
+    callers: list[str]
 
 
-def describe(finding: Finding, firmware: Firmware, listings: Listings) -> Entry:
-    symbol = firmware.enclosing(finding.address)
-    gaps = zip(finding.components, finding.gaps, strict=True)
-    return Entry(
-        kind=finding.kind,
-        function=_plain(finding.function),
-        inlined_in=[_plain(frame.function) for frame in finding.inlined_in],
-        file=PurePath(finding.file or "").name,
-        source=listings.line(finding),
-        instruction=_steady(finding.instruction),
-        after=_steady(listings.before(finding.address)),
-        offset=finding.address - (symbol.code_address if symbol else 0),
-        order=finding.order or 0,
-        gaps={component: float(f"{gap:.3g}") for component, gap in gaps},
-        visits=finding.visits,
-    )
+@functools.lru_cache(1 << 14)
+def _bare(text: str) -> str:
+    return "".join(uncommented(text).split())
 
 
 def _mnemonic(entry: Entry) -> str:
     return entry.instruction.partition(" ")[0].removesuffix("s")
 
 
+Likeness = Callable[[Entry], Hashable]
 #: From the surest sign of being the same finding to the weakest. None means no opinion.
-_LIKENESS: list[Callable[[Entry], Hashable]] = [
-    lambda e: (e.instruction, e.source, e.after, e.offset),
-    lambda e: (e.instruction, e.source, e.after),
-    lambda e: (e.instruction, e.source),
+_OF_INSTRUCTIONS: list[Likeness] = [
+    lambda e: (e.instruction, _bare(e.source), e.after, e.offset),
+    lambda e: (e.instruction, _bare(e.source), e.after),
+    lambda e: (e.instruction, _bare(e.source)),
     # The compiler chose other registers.
-    lambda e: (_mnemonic(e), e.source) if e.source else None,
+    lambda e: (_mnemonic(e), _bare(e.source)) if e.source else None,
     # The line was reworded, or its source cannot be read here.
     lambda e: (e.instruction, e.after),
     lambda e: (e.instruction, e.offset),
 ]
+_OF_STATEMENTS: list[Likeness] = [
+    lambda e: (_bare(e.source), e.code),
+    lambda e: _bare(e.source) or None,
+    lambda e: e.code or None,
+]
 
 
-def match(found: Sequence[Entry], reviewed: Sequence[Entry]) -> list[int | None]:
-    """For each finding its place in `reviewed`, if it has one. No place is given twice."""
-    places: list[int | None] = [None] * len(found)
-    for likeness in _LIKENESS:
-        taken, free = set(places), defaultdict(list)
-        for place, entry in enumerate(reviewed):
-            if place not in taken and likeness(entry) is not None:
-                free[entry.kind, entry.function, *entry.inlined_in, likeness(entry)].append(place)
-        for index, entry in enumerate(found):
-            candidates = free[entry.kind, entry.function, *entry.inlined_in, likeness(entry)]
-            if places[index] is None and candidates:
-                places[index] = candidates.pop(0)
-    return places
+def match(
+    sightings: Sequence[Sighting], accepted: Sequence[Accepted], describer: Describer
+) -> list[tuple[Found, Accepted]]:
+    """No sighting, and no path of an entry, is in two pairs."""
+    pairs: list[tuple[Found, Accepted]] = []
+    for is_any, is_instruction in ((False, True), (False, False), (True, True), (True, False)):
+        form = is_any, is_instruction
+        offered = [
+            a for a in accepted if (a.route.callers == "any", bool(a.entry.instruction)) == form
+        ]
+        if offered:
+            taken = {each for found, _ in pairs for each in found.sightings}
+            rest = [each for each in sightings if each not in taken]
+            found = _found(rest, describer, is_any=is_any, is_instruction=is_instruction)
+            pairs += _pair(found, offered, _OF_INSTRUCTIONS if is_instruction else _OF_STATEMENTS)
+    return pairs
 
 
-def growth(now: Entry, t: float | None, before: Entry) -> list[str]:
-    """The ways in which a finding is worse than it was."""
-    slack = 3 / abs(t) if t else 0
-    ways = [f"it now leaks in {name} too" for name in now.gaps if name not in before.gaps]
-    ways += [
-        f"the gap in {name} went from {before.gaps[name]:g} to {gap:g}"
-        for name, gap in now.gaps.items()
-        if name in before.gaps
-        and now.order == 1
-        and gap - slack * max(now.gaps.values()) > _GAP_GROWTH * before.gaps[name]
-    ]
-    if now.order < before.order:
-        ways.append(f"it now leaks at order {now.order}")
-    if now.visits > _VISITS_GROWTH * before.visits:
-        ways.append(f"it leaks on {now.visits:,} visits instead of {before.visits:,}")
-    return ways
+def _found(
+    sightings: Sequence[Sighting], describer: Describer, *, is_any: bool, is_instruction: bool
+) -> list[Found]:
+    found = []
+    for group in grouped(sightings, lambda s: s.instruction if is_instruction else s.statement):
+        first = group[0].finding
+        entry = describer.instruction(first) if is_instruction else describer.statement(group)
+        if is_any:
+            inlined_in = [plain(frame.function) for frame in first.inlined_in if is_instruction]
+            found.append(Found(group, entry, inlined_in))
+        else:
+            parts = grouped(group, lambda each: each.route)
+            found += [Found(part, entry, describer.callers(part[0])) for part in parts]
+    return found
+
+
+def _callers(accepted: Accepted) -> list[str]:
+    callers = accepted.route.callers
+    return accepted.entry.inlined_in if isinstance(callers, str) else callers
+
+
+def _function(caller: str) -> str:
+    return caller.partition(": ")[0]
+
+
+def _agree(ours: list[str], theirs: list[str]) -> bool:
+    """Where one side cannot read a caller's source, its name must do."""
+    return all(
+        _bare(a) == _bare(b) or a == _function(a) or b == _function(b)
+        for a, b in zip(ours, theirs, strict=True)
+    )
+
+
+def _pair(
+    found: Sequence[Found], offered: Sequence[Accepted], ladder: Sequence[Likeness]
+) -> list[tuple[Found, Accepted]]:
+    chosen: dict[Found, Accepted] = {}
+    for part, likeness in ((part, each) for part in (_bare, _function) for each in ladder):
+        taken, free = set(chosen.values()), defaultdict(list)
+        for each in (each for each in offered if each not in taken):
+            if (sign := likeness(each.entry)) is not None:
+                entry = each.entry
+                free[entry.kind, entry.function, sign, *map(part, _callers(each))].append(each)
+        for one in (one for one in found if one not in chosen):
+            entry = one.entry
+            alike = free.get((entry.kind, entry.function, likeness(entry), *map(part, one.callers)))
+            for each in alike or ():
+                if alike and _agree(one.callers, _callers(each)):
+                    chosen[one] = each
+                    alike.remove(each)
+                    break
+    return list(chosen.items())
+
+
+class Departures:
+    """Tells, for a reviewed leak on a new path, which call is the new one."""
+
+    def __init__(self, accepted: Sequence[Accepted], describer: Describer) -> None:
+        self._describer = describer
+        self._starts = {
+            (*self._what(each.entry), *map(_bare, each.route.callers[:length]))
+            for each in accepted
+            if not isinstance(each.route.callers, str)
+            for length in range(len(each.route.callers) + 1)
+        }
+
+    @staticmethod
+    def _what(entry: Entry) -> tuple[str, ...]:
+        return entry.kind, entry.function, _bare(entry.source) or entry.instruction
+
+    def of(self, sighting: Sighting) -> int | None:
+        """An index into its callers, or None if the leak itself is new."""
+        if not self._starts:
+            return None
+        start = self._what(self._describer.instruction(sighting.finding))
+        if start not in self._starts:
+            return None
+        for index, caller in enumerate(self._describer.callers(sighting)):
+            if (start := (*start, _bare(caller))) not in self._starts:
+                return index
+        return None

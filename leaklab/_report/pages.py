@@ -6,6 +6,7 @@ import base64
 import functools
 import hashlib
 import importlib.metadata
+import importlib.resources
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SUMMARY_COLUMNS = ["target", "variant", "window", "model", "metric", "value"]
+_VERDICTS = ("leak", "clean", "inconclusive", "pass", "fail")
+_SCRIPTS = ("chart.js", "explorer.js", "findings.js")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,10 @@ class Table:
     @property
     def numeric(self) -> list[bool]:
         return [kind.kind in "iuf" for kind in self.frame.dtypes]
+
+    @property
+    def has_verdicts(self) -> bool:
+        return any(cell.partition(" (")[0] in _VERDICTS for row in self.rows[1:] for cell in row)
 
     @property
     def rows(self) -> list[list[str]]:
@@ -94,7 +101,9 @@ def render(template: str, path: Path, /, **context: Any) -> None:
     environment.tests["table"] = lambda block: isinstance(block, Table)
     environment.tests["picture"] = lambda block: isinstance(block, Picture)
     environment.tests["explorer"] = lambda block: isinstance(block, Explorer)
-    script = environment.get_template("explorer.js").render()
+    environment.globals["verdicts"] = _VERDICTS
+    templates = importlib.resources.files("leaklab._report") / "templates"
+    script = "\n".join((templates / name).read_text("utf-8") for name in _SCRIPTS)
     common = {
         "version": importlib.metadata.version("leaklab"),
         "simulated": SIMULATED,

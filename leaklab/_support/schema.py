@@ -41,10 +41,10 @@ class Section(BaseModel):
 S = TypeVar("S", bound=Section)
 
 
-def validate(schema: type[S], content: Mapping[str, Any], path: Path) -> S:
+def validate(schema: type[S], content: Mapping[str, Any], path: Path, newest: int = 1) -> S:
     """Check `content`, or raise one message that names the key at fault."""
     version = content.get("format_version", 1)
-    if isinstance(version, int) and version > 1:
+    if isinstance(version, int) and version > newest:
         raise LeaklabError(f"{path} has format version {version}; upgrade leaklab to read it")
     try:
         return schema.model_validate(content)

@@ -98,6 +98,8 @@ class Buffer(Section):
     """Parts that have another role."""
     masking: bool = True
     """For `random`: whether `--masks off` zeroes it. False for shuffling and blinding."""
+    public: bool = False
+    """For an `output`: it is published, so a power leak of its final value alone is excused."""
     carried: bool = False
     """Within a `chain`, each call gets what the one before left here."""
     file: Path | None = None
@@ -121,6 +123,8 @@ class Buffer(Section):
             raise ValueError(f"`fixed` has {len(self.fixed)} bytes, but `size` is {self.size}")
         if self.fixed is not None and not roles & {"secret", "public"}:
             raise ValueError(f"a buffer whose role is {self.role!r} cannot be `fixed`")
+        if self.public and (roles != {"output"} or self.shares > 1):
+            raise ValueError("`public` is for an output without shares; inputs have a `role`")
         if self.constant and (self.fixed is None or roles != {"public"}):
             raise ValueError("a `constant` buffer must be public and `fixed`")
         if self.modulus and self.modulus > 1 << 8 * self.element_width:

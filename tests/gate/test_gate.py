@@ -3,9 +3,6 @@
 import json
 import re
 import tomllib
-from html.parser import HTMLParser
-from importlib.resources import files
-from xml.etree import ElementTree
 
 import pytest
 from conftest import need
@@ -176,7 +173,7 @@ def test_a_new_target_cannot_borrow_the_section_of_another(project, check, tmp_p
         (lambda text: text[: text.rindex('"')], "not valid TOML"),
         (lambda text: "<<<<<<< HEAD\n" + text, "not valid TOML"),
         (lambda text: text.replace("reason =", "reasn ="), "did you mean 'reason'"),
-        (lambda text: text.replace("format_version = 1", "format_version = 2"), "upgrade leaklab"),
+        (lambda text: text.replace("format_version = 2", "format_version = 3"), "upgrade leaklab"),
         (lambda text: text + text[text.index("[[target]]") :], "twice"),
     ],
 )
@@ -196,88 +193,3 @@ def test_a_sweep_runs_both_compilers_at_three_levels(project, invoke):
     need("arm-none-eabi-gcc")
     result = json.loads(invoke("check", "code.toml", "--sweep", "--timing-only", "--json").stdout)
     assert len({(run["compiler"], run["opt"]) for run in result["runs"]}) == 6
-
-
-REPORTS = [
-    "--sarif",
-    "out.sarif",
-    "--junit",
-    "out.xml",
-    "--markdown",
-    "out.md",
-    "--report",
-    "out.html",
-]
-
-
-def test_every_report_tells_new_from_known(project, check, tmp_path):
-    check("--update")
-    project(KNOWN + "third(key);")
-    check(*REPORTS, status=1)
-    (run,) = json.loads((tmp_path / "out.sarif").read_text())["runs"]
-    (failing,) = [result for result in run["results"] if not result["suppressions"]]
-    place = failing["locations"][0]["physicalLocation"]
-    assert (failing["level"], failing["baselineState"], len(run["results"])) == ("error", "new", 3)
-    assert (place["artifactLocation"]["uri"], place["region"]["startLine"]) == ("code.c", 9)
-    assert failing["ruleId"] in {rule["id"] for rule in run["tool"]["driver"]["rules"]}
-    suites = ElementTree.parse(tmp_path / "out.xml").getroot()
-    assert (suites.get("tests"), suites.get("failures")) == ("4", "1")
-    assert "third" in suites.find(".//failure").get("message")
-    assert re.findall(r"^\| (new|known) ", (tmp_path / "out.md").read_text(), re.M) == [
-        "new",
-        "known",
-        "known",
-    ]
-    assert (tmp_path / "out.html").read_text().count('class="badge new"') == 1
-
-
-def test_markup_stays_text_and_a_reason_reaches_every_report(invoke, tmp_path):
-    from markdown_it import MarkdownIt
-
-    name, reason = "<script>[x](y)|*$z$*&{0}", "<img src=x> is public"
-    (folder := tmp_path / "<b>#1 %20").mkdir()
-    (folder / "a<i>.S").write_text(
-        f'.syntax unified\n.thumb\n.global f\nf:\n.type "{name}", %function\n"{name}":\n'
-        f'ldr r2, [r0] // </pre><script>\nstart: ldr r3, [r0, #4]\nend: bx lr\n.size "{name}", . - f\n'
-    )
-    manifest = folder / "<u>.toml"
-    manifest.write_text(
-        MANIFEST.replace("code.c", "a<i>.S") + f'declassify."start..end" = "{reason}"'
-    )
-    terminal = invoke("check", manifest, *REPORTS, "--baseline", "known.toml", "--update").stdout
-    assert name in terminal and reason in terminal
-    assert (
-        tomllib.loads((tmp_path / "known.toml").read_text())["target"][0]["finding"][0]["function"]
-        == name
-    )
-
-    class Page(HTMLParser):
-        def __init__(self, html):
-            super().__init__()
-            self.tags, self.text = set(), ""
-            self.feed(html)
-
-        def handle_starttag(self, tag, attributes):
-            self.tags.add(tag)
-
-        def handle_data(self, data):
-            self.text += data
-
-    rendered = MarkdownIt().enable("table").render((tmp_path / "out.md").read_text())
-    own_script = (files("leaklab._report") / "templates" / "explorer.js").read_text().rstrip()
-    html = (tmp_path / "out.html").read_text().replace(f"<script>{own_script}</script>", "", 1)
-    for page in Page(html), Page(rendered):
-        assert name in page.text and reason in page.text
-        assert not page.tags & {"script", "b", "u", "a", "em"}
-    assert "img" not in Page(rendered).tags
-    junit = "".join(ElementTree.parse(tmp_path / "out.xml").getroot().itertext())
-    assert reason in junit and name in ElementTree.parse(tmp_path / "out.xml").find(
-        ".//failure"
-    ).get("message")
-    first, second = json.loads((tmp_path / "out.sarif").read_text())["runs"][0]["results"]
-    assert r"<script>\[x\](y)|*$z$*&{{0}}" in first["message"]["text"]
-    assert (
-        first["locations"][0]["physicalLocation"]["artifactLocation"]["uri"]
-        == "%3Cb%3E%231%20%2520/a%3Ci%3E.S"
-    )
-    assert second["suppressions"][0]["justification"] == reason

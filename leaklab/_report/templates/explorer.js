@@ -1,121 +1,166 @@
-"use strict";
-const MARGIN = { left: 52, right: 14, top: 10, bottom: 24 };
-const CLICK_PIXELS = 5;
+// Lets a reader zoom a t-curve, and go from a peak to its source line.
+const CLICK_PIXELS = 6;
 const FEWEST_SAMPLES = 16;
+const INFINITE = 2 ** 31 - 1;
+const size = point => Math.abs(point.t);
+const strongest = points => points.reduce((best, point) => (size(point) > size(best) ? point : best), points[0]);
+const pointOf = (at, tenths, place) => ({ at, t: Math.abs(tenths) === INFINITE ? tenths * Infinity : tenths / 10, place });
 
-function ticks(low, high, most) {
-  const rough = (high - low) / most, power = 10 ** Math.floor(Math.log10(rough));
-  const step = Math.max(1, power * [1, 2, 5, 10].find(factor => factor * power >= rough));
-  const first = Math.ceil(low / step);
-  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, i) => (first + i) * step);
+async function unpack(text) {
+  const bytes = Uint8Array.from(atob(text), character => character.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
-function explore(figure) {
-  const curves = JSON.parse(figure.dataset.curves);
-  const [menu, canvas, detail] = ["select", "canvas", "pre"].map(tag => figure.querySelector(tag));
-  const size = ([, t]) => (t === null ? Infinity : Math.abs(t));
-  const plotWidth = () => canvas.clientWidth - MARGIN.left - MARGIN.right;
-  const pixelOf = sample => MARGIN.left + (sample - from) / (to - from) * plotWidth();
-  const sampleAt = pixel => from + (pixel - MARGIN.left) / plotWidth() * (to - from);
-  const between = (low, high) => curve.points.filter(([at]) => low <= at && at <= high);
-  let curve, from, to, chosen, drag;
+async function unpackPoints(text) {
+  const { steps, tenths, place, places } = await unpack(text);
+  let at = 0;
+  return steps.map((step, index) => pointOf((at += step), tenths[index], places[place[index]]));
+}
 
-  function draw() {
-    const [width, height] = [canvas.clientWidth, canvas.clientHeight];
-    [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
-    const pen = canvas.getContext("2d"), shown = between(from, to);
-    const edge = 1.1 * Math.max(curve.threshold, ...shown.map(size).filter(Number.isFinite));
-    const middle = (height - MARGIN.bottom + MARGIN.top) / 2;
-    const y = t => middle - (t ?? edge) / edge * (middle - MARGIN.top);
-    const line = (colour, points, dashes = []) => {
-      pen.beginPath();
-      pen.setLineDash(dashes);
-      points.forEach(point => pen.lineTo(...point));
-      pen.strokeStyle = colour;
-      pen.stroke();
+class Explorer {
+  // `number` tells it from the page's other explorers.
+  constructor(figure, number) {
+    Object.assign(this, { figure, memory: `curve${number}`, marked: new Set(), onPeak: () => {} });
+    [this.menu, this.canvas, this.detail] = ["select", "canvas", "pre"].map(tag => figure.querySelector(tag));
+    this.curves = JSON.parse(figure.dataset.curves);
+    // The browser is told not to restore the menu, as it would do so without a word.
+    this.menu.selectedIndex = history.state?.[this.memory] ?? 0;
+    this.menu.onchange = () => {
+      history.replaceState({ ...history.state, [this.memory]: this.menu.selectedIndex }, "");
+      this.open();
     };
-    const level = t => [[MARGIN.left, y(t)], [width - MARGIN.right, y(t)]];
-    pen.scale(devicePixelRatio, devicePixelRatio);
-    Object.assign(pen, { font: "12px sans-serif", fillStyle: "#5a6575", textAlign: "right" });
-    for (const t of ticks(-edge, edge, 6)) {
-      line("#dde2e9", level(t));
-      pen.fillText((t || 0).toLocaleString("en"), MARGIN.left - 6, y(t) + 4);
-    }
-    pen.textAlign = "center";
-    for (const at of ticks(from, to, width / 130)) {
-      pen.fillText((at || 0).toLocaleString("en"), pixelOf(at), height - 6);
-    }
-    line("#0072b2", shown.map(([at, t]) => [pixelOf(at), y(t)]));
-    [1, -1].forEach(sign => line("#d55e00", level(sign * curve.threshold), [5, 4]));
-    if (shown.includes(chosen)) {
-      pen.beginPath();
-      pen.arc(pixelOf(chosen[0]), y(chosen[1]), 4.5, 0, 2 * Math.PI);
-      pen.fillStyle = "#1c2430";
-      pen.fill();
-    }
-    pen.fillStyle = "#0072b222";
-    if (drag) pen.fillRect(drag[0], MARGIN.top, drag[1] - drag[0], 2 * (middle - MARGIN.top));
-    canvas.ariaLabel = `t from sample ${Math.round(from)} to ${Math.round(to)}`;
+    addEventListener("pageshow", () => (this.menu.selectedIndex = this.index));
+    new ResizeObserver(() => this.draw()).observe(this.canvas);
+    this.listenToKeys();
+    this.listenToPointer();
+    this.open();
   }
 
-  function show(low, high) {
-    const last = Math.max(curve.samples - 1, 1);
-    const span = Math.min(Math.max(high - low, FEWEST_SAMPLES), last);
-    from = Math.min(Math.max((low + high - span) / 2, 0), last - span);
-    to = from + span;
-    draw();
+  async open() {
+    const index = (this.index = this.menu.selectedIndex), header = this.curves[index];
+    this.figure.ariaBusy = "true";
+    this.curve = { ...header, points: [] };
+    this.show(0, header.samples);
+    this.choose(pointOf(...header.peak));
+    const points = await (header.unpacked ??= unpackPoints(header.points));
+    if (index !== this.index) return;
+    this.curve.points = points;
+    this.figure.ariaBusy = "false";
+    this.draw();
   }
 
-  function zoom(factor) {
-    const centre = between(from, to).includes(chosen) ? chosen[0] : (from + to) / 2;
-    show(centre - (to - from) * factor / 2, centre + (to - from) * factor / 2);
+  draw() {
+    this.view = new View(this.canvas, this.curve, this.from, this.to);
+    // Until its points are there, an empty chart would look clean.
+    if (this.curve.points.length) this.view.draw(this);
+    else this.canvas.width = 0;
+    this.canvas.ariaLabel = `t from sample ${this.from} to ${this.to}`;
   }
 
-  function choosePeak(points) {
-    if (points.length) {
-      chosen = points.reduce((best, point) => (size(point) > size(best) ? point : best));
-      const [at, t, place] = chosen, [where, ...code] = curve.places[place];
-      const heading = `Sample ${at.toLocaleString("en")}, t = ${t ?? "infinite"}: ${where}`;
-      detail.textContent = [heading, ...code.filter(Boolean)].join("\n");
+  show(low, high) {
+    const last = this.curve.samples - 1;
+    const span = Math.min(Math.max(Math.round(high - low), FEWEST_SAMPLES), last);
+    this.from = Math.min(Math.max(Math.round((low + high - span) / 2), 0), last - span);
+    this.to = this.from + span;
+    this.draw();
+  }
+
+  centreOn(sample, factor = 1) {
+    const half = (this.to - this.from) * factor / 2;
+    this.show(sample - half, sample + half);
+  }
+
+  zoom(factor) { this.centreOn(this.view.holds(this.chosen) ? this.chosen.at : (this.from + this.to) / 2, factor); }
+  pan(share) { this.centreOn((this.from + this.to) / 2 + share * (this.to - this.from)); }
+
+  choose(point) {
+    const [, where, ...code] = point.place, { threshold } = this.curve;
+    const t = Number.isFinite(point.t) ? point.t.toFixed(1) : `${point.t < 0 ? "-" : ""}infinite`;
+    const said = size(point) > threshold ? where : `below the threshold, so no sign of a leak (${where})`;
+    this.detail.textContent = [`Sample ${spelled(point.at)}, t = ${t}: ${said}`, ...code.filter(Boolean)].join("\n");
+    this.chosen = point;
+    if (this.view.holds(point)) this.draw();
+    else this.centreOn(point.at);
+  }
+
+  // As the reader's own choice.
+  pick(point) {
+    if (!point) return;
+    this.choose(point);
+    this.onPeak(size(point) > this.curve.threshold ? point.place[0] : null);
+  }
+
+  // The tip under the pointer, or else the highest nearby on that side of the axis.
+  pickAt(x, y) {
+    const { view } = this, reach = Math.max(CLICK_PIXELS, view.perSample / 2);
+    const near = view.tips().filter(point => Math.abs(view.x(point.at) - x) <= reach);
+    const under = near.filter(point => Math.abs(view.y(point.t) - y) <= CLICK_PIXELS);
+    const peaks = near.filter(point => size(point) > this.curve.threshold);
+    const onThatSide = peaks.filter(point => point.t > 0 === y < view.y(0));
+    const bounds = view.bounding.filter(point => Math.abs(point.at - view.sampleAt(x)) < this.curve.stretch);
+    const isOnAxis = Math.abs(y - view.y(0)) <= CLICK_PIXELS;
+    const choices = [isOnAxis ? peaks : under, onThatSide, peaks, near, bounds];
+    this.pick(strongest(choices.find(points => points.length) ?? []));
+  }
+
+  // To the next peak that can be told from this one at the present zoom.
+  step(direction) {
+    const { points, threshold } = this.curve, reach = Math.max(CLICK_PIXELS / this.view.perSample, 1);
+    const start = this.view.holds(this.chosen) ? this.chosen.at + direction * reach : direction > 0 ? this.from : this.to;
+    let best;
+    for (let i = direction > 0 ? firstFrom(points, start) : firstFrom(points, Math.floor(start) + 1) - 1; points[i]; i += direction) {
+      if (best && Math.abs(points[i].at - best.at) >= reach) break;
+      if (size(points[i]) > (best ? size(best) : threshold)) best = points[i];
     }
-    draw();
+    this.pick(best);
   }
 
-  function open() {
-    curve = curves[menu.selectedIndex][1];
-    show(0, curve.samples);
-    choosePeak(curve.points);
+  listenToKeys() {
+    const actions = {
+      in: () => this.zoom(1 / 4),
+      out: () => this.zoom(4),
+      all: () => this.show(0, this.curve.samples),
+      peak: () => this.pick(strongest(this.view.points.length ? this.view.points : this.view.bounding)),
+      previous: () => this.step(-1),
+      next: () => this.step(1),
+    };
+    const keys = {
+      ArrowLeft: () => this.pan(-1 / 4),
+      ArrowRight: () => this.pan(1 / 4),
+      "+": actions.in, "=": actions.in, "-": actions.out, Home: actions.all, Enter: actions.peak,
+      n: actions.next, p: actions.previous,
+    };
+    this.figure.querySelectorAll("button").forEach(button => (button.onclick = actions[button.name]));
+    this.canvas.onkeydown = event => {
+      if (!keys[event.key] || event.ctrlKey || event.metaKey || event.altKey) return;
+      event.preventDefault();
+      keys[event.key]();
+    };
   }
 
-  const buttons = {
-    in: () => zoom(1 / 4),
-    out: () => zoom(4),
-    all: () => show(0, curve.samples),
-    peak: () => choosePeak(between(from, to)),
-  };
-  figure.querySelectorAll("button").forEach(button => (button.onclick = buttons[button.name]));
-  canvas.onpointerdown = event => {
-    drag = [event.offsetX, event.offsetX];
-    canvas.setPointerCapture(event.pointerId);
-  };
-  canvas.onpointermove = event => {
-    if (drag) {
-      drag[1] = event.offsetX;
-      draw();
-    }
-  };
-  canvas.onpointerup = () => {
-    const [left, right] = drag.sort((a, b) => a - b);
-    drag = null;
-    if (right - left > CLICK_PIXELS) return show(sampleAt(left), sampleAt(right));
-    const reach = Math.max(sampleAt(left + CLICK_PIXELS) - sampleAt(left), 0.5);
-    choosePeak(between(sampleAt(left) - reach, sampleAt(left) + reach));
-  };
-  menu.append(...curves.map(([title]) => new Option(title)));
-  menu.hidden = curves.length < 2;
-  menu.onchange = open;
-  addEventListener("resize", draw);
-  open();
+  listenToPointer() {
+    const { canvas } = this;
+    const select = selection => {
+      this.selection = selection;
+      this.view.draw(this);
+    };
+    canvas.onpointerdown = event => {
+      if (event.button) return;
+      canvas.setPointerCapture(event.pointerId);
+      select([event.offsetX, event.offsetX]);
+    };
+    canvas.onpointermove = event => this.selection && select([this.selection[0], event.offsetX]);
+    // As when a touch turns out to be a scroll.
+    canvas.onpointercancel = () => select(null);
+    canvas.onpointerup = event => {
+      if (!this.selection) return;
+      const inside = x => Math.min(Math.max(x, this.view.left), this.view.right);
+      const [left, right] = this.selection.map(inside).sort((a, b) => a - b);
+      select(null);
+      if (right - left > CLICK_PIXELS) this.show(this.view.sampleAt(left), this.view.sampleAt(right));
+      else this.pickAt(event.offsetX, event.offsetY);
+    };
+  }
 }
 
-document.querySelectorAll(".explorer").forEach(explore);
+const explorers = new Map([...document.querySelectorAll(".explorer")].map((figure, number) => [figure, new Explorer(figure, number)]));

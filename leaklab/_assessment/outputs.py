@@ -1,0 +1,112 @@
+"""Tells findings that show an output of the call, and nothing more, from those of the secret."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leaklab._assessment.simulated_campaign import SimulatedCampaign
+from leaklab._assessment.sums import Column, PositionSums, Reals
+from leaklab._findings.finding import Finding
+from leaklab._simulation.bench import open_bench
+
+#: For each group, and again for group 0: several times the terms that may explain a sample.
+_TRACES, _MORE_TRACES = 32, 512
+_MOST_BYTES, _MOST_COLUMNS = 4096, 20_000
+_EXACT = 1e-6
+
+
+def outputs_shown(campaign: SimulatedCampaign, findings: Sequence[Finding]) -> dict[int, str]:
+    """By address, the output of which every leaking sample there is an exact function."""
+    setup = campaign.bench.setup
+    buffers = setup.target.manifest.buffers
+    names = [n for n, b in buffers.items() if b.role == "output" and b.shares == 1]
+    names = [name for name in names if buffers[name].size <= _MOST_BYTES]
+    suspects = [each for each in findings if each.order == 1 and not each.declassified]
+    is_exact = isinstance(campaign.sums, PositionSums) and not setup.model.noise
+    if not (names and suspects and is_exact and setup.engine == "lockstep"):
+        return {}
+    explainer, columns = _Explainer(campaign, names), _columns(campaign, suspects)
+    # Most fail at their first visit already, and a loop can have very many.
+    first = {address: own[: len({c.channel for c in own})] for address, own in columns.items()}
+    left = [address for address, possible in explainer.outputs_of(first).items() if possible]
+    totals = itertools.accumulate(len(columns[address]) for address in left)
+    whole = {a: columns[a] for a, total in zip(left, totals, strict=True) if total <= _MOST_COLUMNS}
+    shown = explainer.outputs_of(whole, must_vary=True)
+    return {address: possible[0] for address, possible in shown.items() if possible}
+
+
+def _columns(campaign: SimulatedCampaign, findings: Sequence[Finding]) -> dict[int, list[Column]]:
+    """Every visit of each instruction, in the channels that leak."""
+    addresses, channels = campaign.sums.grid.addresses, campaign.sums.channels
+    leaking = {
+        each.address: [n for n, names in enumerate(channels) if set(names) & set(each.components)]
+        for each in findings
+    }
+    positions = np.flatnonzero(np.isin(addresses, list(leaking)))
+    columns = defaultdict(list)
+    for position, address in zip(positions.tolist(), addresses[positions].tolist(), strict=True):
+        if len(columns[address]) <= _MOST_COLUMNS:
+            columns[address] += [Column(position, address, each) for each in leaking[address]]
+    return {address: own for address, own in columns.items() if own}
+
+
+def _terms(output: NDArray[np.uint8]) -> Iterator[Reals]:
+    """For each two words, what a model can count of them: each bit, and the distances between
+    their bytes, halves and words."""
+    words = np.pad(output, ((0, 0), (4, -output.shape[1] % 4)))
+    for start in range(0, words.shape[1] - 4, 4):
+        both = np.ascontiguousarray(words[:, start : start + 8])
+        units = (both.view(kind).T for kind in ("u1", "<u2", "<u4"))
+        distances = [
+            np.bitwise_count(a ^ b) for u in units for a, b in itertools.combinations(u, 2)
+        ]
+        terms = np.column_stack([np.unpackbits(both, axis=1), *distances, np.ones(len(both))])
+        yield terms.astype(np.float64)
+
+
+class _Explainer:
+    def __init__(self, campaign: SimulatedCampaign, names: Sequence[str]) -> None:
+        self._campaign, classes = campaign, campaign.classes
+        few, more = (np.arange(2 * count, dtype=np.uint32) for count in (_TRACES, _MORE_TRACES))
+        self._batches = [batch for group, batch in classes.batches(few) if group]
+        self._batches += [batch for group, batch in classes.batches(more) if not group]
+        with open_bench(campaign.bench.setup.quiet(), outputs=True) as bench:
+            after = [bench.outputs_of(classes.population, batch) for batch in self._batches]
+        self._probes = {
+            name: _probes(np.concatenate([values[name] for values in after])) for name in names
+        }
+
+    def outputs_of(
+        self, columns: dict[int, list[Column]], *, must_vary: bool = False
+    ) -> dict[int, list[str]]:
+        """By address, the outputs that explain all of its columns."""
+        flat, campaign = [column for own in columns.values() for column in own], self._campaign
+        if not flat:
+            return {}
+        samples = np.concatenate(
+            [campaign.sums.gather(batch, flat, campaign.rare) for batch in self._batches]
+        )
+        limit = _EXACT * (1 + np.abs(samples).max(axis=0))
+        explained = {
+            name: (np.abs(probes @ samples).max(axis=1) < limit).any(axis=0)
+            for name, probes in self._probes.items()
+        }
+        varies = np.ptp(samples, axis=0) > 0
+        ends = list(itertools.accumulate(map(len, columns.values()), initial=0))
+        return {
+            address: [name for name, holds in explained.items() if holds[start:end].all()]
+            for address, (start, end) in zip(columns, itertools.pairwise(ends), strict=True)
+            if varies[start:end].any() or not must_vary
+        }
+
+
+def _probes(output: NDArray[np.uint8]) -> Reals:
+    """For each two words, a few directions in which no weighted sum of their terms has a part."""
+    drawn = np.random.default_rng(0).standard_normal((len(output), 3))
+    rests = [drawn - terms @ np.linalg.lstsq(terms, drawn)[0] for terms in _terms(output)]
+    return np.transpose(rests, (0, 2, 1))

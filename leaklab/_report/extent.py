@@ -1,0 +1,61 @@
+"""How a verdict was reached, and how far it holds."""
+
+from __future__ import annotations
+
+from leaklab._assessment.record import AssessmentRecord
+from leaklab._findings.sources import Sources
+from leaklab._gate.record import CheckedBuild
+from leaklab._report.text import count, number
+
+
+def doubts(result: AssessmentRecord) -> list[str]:
+    return [f"Not conclusive: {reason}." for reason in result.reasons]
+
+
+def of_assessment(result: AssessmentRecord, sources: Sources) -> list[str]:
+    origin = result.origin
+    values = f" for each of {result.fixed_values} fixed values" if result.fixed_values > 1 else ""
+    noise = f" with noise {origin['noise']:g}" if origin["noise"] else ""
+    lines = doubts(result)
+    if origin["power_tested"]:
+        lines.append(
+            f"{result.traces:,} traces{values}, {result.samples:,} samples, model {origin['model']}"
+            f"{noise}, order {result.order}: largest |t| {number(result.max_t)}, threshold "
+            f"{result.threshold:.2f}."
+        )
+        if result.verdict == "clean":
+            effect = result.detectable_effect
+            lines.append(
+                f"A first-order gap of {effect:.2g} standard deviations would have been found."
+            )
+    else:
+        lines.append(f"Timing alone was checked, over {result.samples:,} program positions.")
+    if result.unconfirmed:
+        lines.append(
+            f"{count(len(result.unconfirmed), 'instruction')} passed the threshold "
+            "but not the confirming test."
+        )
+    if result.untested:
+        lines.append(
+            f"{count(len(result.untested), 'instruction')} had visits too rare to test "
+            f"({result.untested_share:.2%} of the samples)."
+        )
+    if result.controls:
+        controls = (
+            f"{name.replace('_', ' ')}: {verdict}" for name, verdict in result.controls.items()
+        )
+        lines.append(f"Controls: {', '.join(controls)}.")
+    lines += [f"Declassified {name}: {reason}" for name, reason in origin["declassify"].items()]
+    return lines + result.notes
+
+
+def of_build(run: CheckedBuild) -> list[str]:
+    costs = []
+    for name, cost in run.costs().items():
+        now, before = cost["now"] or 0, cost["before"]
+        change = (
+            f" (was {before:,.10g}, {now / before - 1:+.1%})" if before and before != now else ""
+        )
+        costs.append(f"{now:,.10g} {name}{change}")
+    lines = [*run.notes, f"Cost: {', '.join(costs)}; cycles are estimates."]
+    return lines + of_assessment(run.assessment, run.listings.sources)

@@ -1,0 +1,1 @@
+"""The gate's result in the formats that code hosts show on a pull request."""
