@@ -48,7 +48,7 @@ def _columns(campaign: SimulatedCampaign, findings: Sequence[Finding]) -> dict[i
         for each in findings
     }
     positions = np.flatnonzero(np.isin(addresses, list(leaking)))
-    columns = defaultdict(list)
+    columns: dict[int, list[Column]] = defaultdict(list)
     for position, address in zip(positions.tolist(), addresses[positions].tolist(), strict=True):
         if len(columns[address]) <= _MOST_COLUMNS:
             columns[address] += [Column(position, address, each) for each in leaking[address]]

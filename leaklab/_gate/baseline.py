@@ -19,6 +19,9 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list) else [value]
 
 
+Sizes = Annotated[list[FiniteFloat], Field(min_length=1), BeforeValidator(_listed)]
+
+
 class Route(Section):
     """One call path on which an entry was reviewed, and how much leaked there."""
 
@@ -29,9 +32,7 @@ class Route(Section):
     instructions: int = 1
     visits: int = 0
     order: int = 1
-    gaps: dict[
-        str, Annotated[list[FiniteFloat], Field(min_length=1), BeforeValidator(_listed)]
-    ] = {}
+    gaps: dict[str, Sizes] = {}
     """By component, those of the few strongest instructions, largest first. Each is the largest
     over the section's classes."""
     secrets: list[str] = []

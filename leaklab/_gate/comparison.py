@@ -107,9 +107,8 @@ class Comparison:
             classes=list(getattr(result, "classes", ["average"]))
             if result.origin["power_tested"]
             else [],
-            finding=entries,
         )
-        return Update(section, formers, before.key)
+        return Update(section.model_copy(update={"findings": entries}), formers, before.key)
 
 
 def _with(entry: Entry, routes: Iterable[Route]) -> Entry:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from leaklab import _native
+
 _CLASSES = ["average", "sparse", "dense"]
 _MEASURES = ("order", "gaps", "visits")
 
@@ -44,6 +46,13 @@ def _entry(old: Any) -> Any:
     if not isinstance(old, dict):
         return old
     route = {"callers": "any"} | {name: old[name] for name in _MEASURES if name in old}
-    return {name: value for name, value in old.items() if name not in _MEASURES} | {
-        "paths": [route]
-    }
+    entry = {name: value for name, value in old.items() if name not in _MEASURES}
+    names = {name: _demangled(old[name]) for name in ("function", "inlined_in") if name in old}
+    return entry | names | {"paths": [route]}
+
+
+def _demangled(name: Any) -> Any:
+    """C++ names were stored as the linker has them."""
+    if isinstance(name, list):
+        return list(map(_demangled, name))
+    return _native.Elf.demangle(name) if isinstance(name, str) else name

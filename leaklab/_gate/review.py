@@ -72,9 +72,8 @@ class Review:
         for component, ranked in ranked_gaps(sightings, self._counts).items():
             known = len(before.gaps.get(component, ()))
             if not known or (one_by_one and known < MOST_GAPS):
-                yield from (
-                    (each, f"it now leaks in {component} too") for _, each in ranked[known:]
-                )
+                for _, each in ranked[known:]:
+                    yield each, f"it now leaks in {component} too"
         # Sizes depend on the class, so they compare only in the reviewed ones.
         measured = ranked_gaps(sightings, lambda gap: self.saw(gap) and gap.is_of_means)
         for component in sorted(measured.keys() & before.gaps.keys()):
