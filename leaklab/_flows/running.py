@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
-import fcntl
-import importlib.metadata
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
+import platformdirs
+
+from leaklab._flows import ownership
+from leaklab._flows.ownership import FAILURE, LOG, OUTLINE, PROVENANCE, SETTINGS
+from leaklab._flows.publishing import publish
 from leaklab._flows.settings import HOME, Settings, read_yaml, resolve
-from leaklab._flows.step import CASES, FAILURE, GATHERED, PROVENANCE
+from leaklab._flows.step import CASES, GATHERED
 from leaklab._models.model import bundled_models
 from leaklab._simulation import engines
 from leaklab._simulation.setup import Progress, usable_cores
 from leaklab._support.arguments import takes_numpy
-from leaklab._support.files import read_text, replacing, to_json, write_text
+from leaklab._support.cache import cache_directory, is_writable
+from leaklab._support.files import read_text, to_json, write_text
+from leaklab._support.installed import versions_of
 from leaklab._target.catalogue import split_file
 from leaklab.errors import LeaklabError
 
@@ -31,9 +37,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PathLike = str | os.PathLike[str]
-_LOG = Path("logs", "snakemake.log")
-_GIVEN = Path("logs", "settings.json")
-_OUTLINE = Path("logs", "report.json")
 
 
 @dataclass(frozen=True)
@@ -99,44 +102,42 @@ def run(
         "noises": noises and list(noises),
         "seed": seed,
     }
-    if config is None or isinstance(config, Mapping):
-        given = _anchored(config or {}, Path.cwd())
-    else:
-        given = _anchored(read_yaml(Path(config)), Path(config).absolute().parent)
+    is_file = config is not None and not isinstance(config, Mapping)
+    base = Path(cast(PathLike, config)).absolute().parent if is_file else Path.cwd()
+    given = _anchored(read_yaml(Path(cast(PathLike, config))) if is_file else config or {}, base)
     given |= _anchored({k: v for k, v in flags.items() if v not in (None, [])}, Path.cwd())
     given |= {"workflow": workflow, "quick": quick or given.get("quick", False)}
     settings = resolve(given)
     engines.describe(settings.get("engine", "lockstep"))
-    options = ["--cores", str(cores or usable_cores()), *["--forceall"] * fresh, *_profile(profile)]
-    folder = Path(out or Path("leaklab-out", name))
+    folder, chosen = Path(out or Path("leaklab-out", name)), _profile(profile)
+    if results:
+        ownership.check_results(Path(results, name), ["summary.csv"])
     with _exclusive(folder) as lock:
-        if fresh and (folder / CASES).is_dir():
+        # Without its records, Snakemake would take any output that exists for a current one.
+        is_fresh = fresh or not (folder / ".snakemake").is_dir()
+        ownership.claim(folder)
+        if is_fresh and (folder / CASES).is_dir():
             shutil.rmtree(folder / CASES)
-        write_text(folder / _GIVEN, to_json(given))
-        _snakemake(folder.absolute(), options, lock, progress or (lambda done, planned: None))
-        outline = json.loads(read_text(folder / _OUTLINE, "report's outline"))
+        write_text(folder / SETTINGS, to_json(given))
+        options = [*_resources(cores, chosen), *["--forceall"] * is_fresh]
+        _snakemake(folder.absolute(), options, chosen, lock, progress or (lambda done, all: None))
+        outline = json.loads((folder / OUTLINE).read_bytes())
         write_text(folder / PROVENANCE, to_json(_provenance(settings)))
+        ownership.seal(folder, [*outline["files"], "report.html"])
         if results:
             own = [folder / file for file in (*outline["files"], PROVENANCE)]
-            _copy(own, Path(results, name))
+            publish(own, Path(results, name), base)
             for inner in (folder / GATHERED).glob("*") if not settings.get("reuse") else ():
-                _copy(inner.iterdir(), Path(results, inner.name))
+                publish(list(inner.iterdir()), Path(results, inner.name), base)
     return Run(workflow, folder / "report.html", folder / "summary.csv", outline["notes"], outline)
 
 
 def _provenance(settings: Settings) -> dict[str, Any]:
-    packages = ("leaklab", "ziglang", "numpy", "scalib", "keras", "unicorn")
-    versions = {package: importlib.metadata.version(package) for package in packages}
+    versions = versions_of("leaklab", "ziglang", "numpy", "scalib", "keras", "unicorn")
     if reuse := settings.get("reuse"):
         # This file is published, and each reused table's digest stands beside the table.
         settings = settings | {"reuse": Path(reuse).name}
     return {"format_version": 1, "versions": versions, "settings": settings}
-
-
-def _copy(files: Iterable[Path], folder: Path) -> None:
-    for file in files:
-        with replacing(folder / file.name) as scratch:
-            scratch.write_bytes(file.read_bytes())
 
 
 def _anchored(settings: Mapping[str, Any], folder: Path) -> Settings:
@@ -163,21 +164,37 @@ def _anchored(settings: Mapping[str, Any], folder: Path) -> Settings:
     return {key: setting(key, value) for key, value in settings.items()}
 
 
-def _profile(profile: PathLike | None) -> list[str]:
+def _profile(profile: PathLike | None) -> Path | None:
     if profile is None:
-        return []
+        return None
     folder = next((f for f in (Path(profile), HOME / "profiles" / profile) if f.is_dir()), None)
     if folder is None or not any(folder.glob("*.yaml")):
         raise LeaklabError(f"--profile takes a folder with a config.yaml, and {profile} is none")
-    return ["--profile", str(folder.absolute())]
+    return folder.absolute()
+
+
+def _resources(cores: int | None, profile: Path | None) -> list[str]:
+    """This machine's cores say nothing of a cluster's, so a profile's own count comes first."""
+    text = (
+        "\n".join(read_text(path, "profile") for path in profile.glob("*.yaml")) if profile else ""
+    )
+    if not cores and not re.search("^cores *:", text, re.MULTILINE):
+        cores = usable_cores()
+    options = ["--cores", str(cores)] * bool(cores) + ["--profile", str(profile)] * bool(profile)
+    if profile and re.search(r"^cluster-generic-status-cmd: status\.sh$", text, re.MULTILINE):
+        # Snakemake would hand a shell the script's path without quotes.
+        options += ["--cluster-generic-status-cmd", shlex.join(["sh", str(profile / "status.sh")])]
+    return options
 
 
 @contextmanager
 def _exclusive(folder: Path) -> Iterator[int]:
     """Unlike Snakemake's own lock, this one ends with its processes, however they end."""
+    import fcntl
+
     try:
-        (folder / _LOG).parent.mkdir(parents=True, exist_ok=True)
-        lock = (folder / _LOG).with_name("lock").open("w")
+        (folder / LOG).parent.mkdir(parents=True, exist_ok=True)
+        lock = (folder / LOG).with_name("lock").open("a")
     except OSError as error:
         raise LeaklabError(f"cannot write to {folder}: {error.strerror}") from error
     with lock:
@@ -192,17 +209,19 @@ def _exclusive(folder: Path) -> Iterator[int]:
         yield lock.fileno()
 
 
-def _snakemake(folder: Path, options: list[str], lock: int, progress: Progress) -> None:
+def _snakemake(
+    folder: Path, options: list[str], profile: Path | None, lock: int, progress: Progress
+) -> None:
     command = [sys.executable, "-P", "-m", "leaklab._flows.tethered"]
     command += ["--snakefile", str(HOME / "Snakefile")]
-    command += ["--directory", str(folder), "--configfile", str(folder / _GIVEN), *options]
+    command += ["--directory", str(folder), "--configfile", str(folder / SETTINGS), *options]
     command += ["--nolock", "--rerun-incomplete", "--scheduler", "greedy", "--nocolor"]
     (folder / FAILURE).unlink(missing_ok=True)
     with (
-        (folder / _LOG).open("w", buffering=1) as log,
+        (folder / LOG).open("w", buffering=1, encoding="utf-8") as log,
         subprocess.Popen(
             command,
-            env=_environment(),
+            env=_environment(folder, profile),
             stdin=subprocess.PIPE,
             pass_fds=[lock],
             stdout=subprocess.PIPE,
@@ -224,19 +243,34 @@ def _snakemake(folder: Path, options: list[str], lock: int, progress: Progress) 
         raise LeaklabError(_failure(folder))
 
 
-def _environment() -> dict[str, str]:
+def _environment(folder: Path, profile: Path | None) -> dict[str, str]:
     """Jobs run in another folder, where a relative path would name something else."""
-    folders = ("LEAKLAB_CACHE_DIR", "LEAKLAB_ELMO_DIR")
     programs = (name for name in ("LEAKLAB_QEMU", "LEAKLAB_RENODE") if "/" in os.getenv(name, ""))
-    named = filter(os.getenv, (*folders, *programs))
-    return os.environ | {name: str(Path(os.environ[name]).absolute()) for name in named}
+    named = filter(os.getenv, ("LEAKLAB_ELMO_DIR", *programs))
+    own = {name: str(Path(os.environ[name]).absolute()) for name in named}
+    own |= {"LEAKLAB_CACHE_DIR": str(cache_directory("")), "LEAKLAB_PROFILE": str(profile or "")}
+    if search := os.getenv("PYTHONPATH"):
+        own["PYTHONPATH"] = os.pathsep.join(
+            str(Path(p).absolute()) for p in search.split(os.pathsep)
+        )
+    if not is_writable(platformdirs.user_cache_path("snakemake")):
+        own["XDG_CACHE_HOME"] = str(folder / ".snakemake" / "cache")
+    return os.environ | own
 
 
 def _failure(folder: Path) -> str:
     if (folder / FAILURE).is_file():
-        return read_text(folder / FAILURE, "failure's message")
-    log = (folder / _LOG).read_text(errors="replace")
+        return (folder / FAILURE).read_text("utf-8", "replace")
+    log = (folder / LOG).read_text("utf-8", "replace")
     job = re.search(r"Error in rule (\w+):.*?log: (\S+)", log, re.DOTALL)
+    of_slurm = re.search(
+        r"^(slurm: job .*|sbatch: error: Batch.*|.*sbatch: .*not found)$", log, re.M
+    )
     if job:
-        return f"the rule {job[1]} failed; see {folder / job[2]}. A new run resumes from here"
-    return f"Snakemake failed; see {folder / _LOG}"
+        reason = f" ({of_slurm[0]})" if of_slurm else ""
+        return (
+            f"the rule {job[1]} failed{reason}; see {folder / job[2]}. A new run resumes from here"
+        )
+    error = re.search(r"^\w*(?:Error|Exception)\b.*(?:(?<=:)\n.*)?", log, re.MULTILINE)
+    reason = f" ({' '.join(error[0].split())[:300]})" if error else ""
+    return f"Snakemake failed{reason}; see {folder / LOG}"

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import jsonschema
-import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.events import AliasEvent
 
 from leaklab._models import elmo_files
 from leaklab._models.model import bundled_models, load_model
@@ -18,6 +20,7 @@ from leaklab.errors import LeaklabError
 
 Settings = dict[str, Any]
 HOME = Path(str(importlib.resources.files("leaklab._workflows")))
+_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def workflows() -> list[str]:
@@ -26,17 +29,41 @@ def workflows() -> list[str]:
 
 
 def read_yaml(path: Path) -> Settings:
-    text = read_text(path, "settings file", MIB)
+    """As YAML 1.2, in which `010` is ten, `1e5` a number and a repeated key an error."""
+    text, parser = read_text(path, "settings file", MIB), YAML(typ="safe", pure=True)
     try:
         # A few nested aliases can stand for billions of values.
-        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)):
+        if any(isinstance(event, AliasEvent) for event in parser.parse(text)):
             raise LeaklabError(f"{path} uses a YAML alias; write the value out")
-        content = yaml.safe_load(text)
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        content = parser.load(text)
+    except MarkedYAMLError as error:
+        line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise LeaklabError(
+            f"the settings file {path}{line} is not valid YAML: {error.problem}"
+        ) from error
+    except (YAMLError, RecursionError, ValueError, TypeError) as error:
         raise LeaklabError(f"the settings file {path} is not valid YAML: {error}") from error
-    if not isinstance(content, dict | None):
-        raise LeaklabError(f"the settings file {path} must hold lines of `key: value`")
-    return content or {}
+    if not isinstance(content, dict):
+        found = "is empty; it " if content is None else ""
+        raise LeaklabError(f"the settings file {path} {found}must hold lines of `key: value`")
+    return content
+
+
+def _as_meant(value: Any, schema: Any, root: Settings) -> Any:
+    """What the schema asks for: a word in its own case, `yes` as true, and `1e5` as an integer."""
+    if reference := schema.get("$ref"):
+        schema = root["$defs"][reference.rpartition("/")[2]]
+    if isinstance(value, dict):
+        known, others = schema.get("properties", {}), schema.get("additionalProperties")
+        others = others if isinstance(others, dict) else {}
+        return {key: _as_meant(item, known.get(key, others), root) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_as_meant(item, schema.get("items", {}), root) for item in value]
+    if isinstance(value, float) and value.is_integer() and "number" not in schema.get("type", ""):
+        return int(value)
+    words = {str(word).lower(): word for word in schema.get("enum", ())}
+    words |= _TRUTHS if "boolean" in schema.get("type", "") else {}
+    return words.get(value.lower(), value) if isinstance(value, str) else value
 
 
 def resolve(given: Mapping[str, Any]) -> Settings:
@@ -46,19 +73,23 @@ def resolve(given: Mapping[str, Any]) -> Settings:
     says what was left out.
     """
     own = dict(given)
-    name, quick = own.pop("workflow", "compare"), bool(own.pop("quick", False))
+    name = own.pop("workflow", "compare")
     if name not in workflows():
         raise LeaklabError(
             f"unknown workflow {name!r}; choose from {', '.join(workflows())}"
             + suggest(str(name), workflows())
         )
+    schema = _schema(name)
+    own = _as_meant(own, schema, schema)
+    if not isinstance(quick := own.pop("quick", False) or False, int):
+        raise LeaklabError(f"the setting 'quick' must be true or false, not {quick!r}")
     settings = read_yaml(HOME / "config" / f"{name}.yaml")
     presets = settings.pop("presets", {})
     if unknown := next((str(key) for key in own if key not in settings), None):
         raise LeaklabError(
             f"the workflow {name} has no setting {unknown!r}" + suggest(unknown, settings)
         )
-    words = {"quick" * quick, str(own.get("engine", settings.get("engine")))}
+    words = {"quick" * bool(quick), str(own.get("engine", settings.get("engine")))}
     if own.get("models") in (["elmo"], ["ELMO"]):
         words.add("elmo")
     for names, preset in presets.items():
@@ -68,11 +99,11 @@ def resolve(given: Mapping[str, Any]) -> Settings:
         # The bundled window is one of the bundled targets'.
         settings["window"] = None
     settings = _merge(settings, own)
-    _validate(name, settings)
+    _validate(name, schema, settings)
     notes: list[str] = []
     if "models" in settings:
         settings["models"] = _usable_models(settings, notes, download="models" in own)
-    return settings | {"workflow": name, "quick": quick, "notes": notes}
+    return settings | {"workflow": name, "quick": bool(quick), "notes": notes}
 
 
 def _merge(base: Settings, over: Settings) -> Settings:
@@ -81,10 +112,13 @@ def _merge(base: Settings, over: Settings) -> Settings:
     return base | over | {key: _merge(base[key], over[key]) for key in tables if key != "targets"}
 
 
-def _validate(name: str, settings: Settings) -> None:
+def _schema(name: str) -> Settings:
     schema = read_yaml(HOME / "config" / "schemas" / f"{name}.yaml")
     common = read_yaml(HOME / "config" / "schemas" / "common.yaml")
-    schema["properties"] = common["properties"] | schema.get("properties", {})
+    return schema | {"properties": common["properties"] | schema.get("properties", {})}
+
+
+def _validate(name: str, schema: Settings, settings: Settings) -> None:
     problems = jsonschema.Draft202012Validator(schema).iter_errors(settings)
     if problem := jsonschema.exceptions.best_match(problems):
         key = ".".join(map(str, problem.absolute_path))

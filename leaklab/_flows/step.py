@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 import inspect
 import json
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,13 +12,12 @@ from pathlib import Path
 
 from pydantic import validate_call
 
+from leaklab._flows import freshness
+from leaklab._flows.ownership import FAILURE
+from leaklab._support.endings import crash, leave_cleanly_on_signals
 from leaklab._support.files import write_text
 from leaklab.errors import LeaklabError
 
-#: Where a job leaves its message for `leaklab run`, relative to the run's folder.
-FAILURE = Path("logs", "failure.txt")
-#: Versions and settings of a finished run.
-PROVENANCE = Path("provenance.json")
 #: Where a workflow that runs others keeps their tables and figures, in a folder for each.
 GATHERED = Path("gathered")
 #: Where steps keep the results of single cases.
@@ -30,21 +28,31 @@ CASES = Path(".snakemake", "leaklab-cases")
 def reporting_failure(job: str = "") -> Iterator[None]:
     try:
         yield
-    except (LeaklabError, OSError, MemoryError) as error:
-        write_text(FAILURE, job + (str(error) or "out of memory"))
+    except (SystemExit, KeyboardInterrupt):
+        raise
+    except BaseException as error:  # A Rust panic is no `Exception`.
+        is_expected = isinstance(error, LeaklabError | OSError | MemoryError)
+        write_text(FAILURE, job + (str(error if is_expected else crash(error)) or "out of memory"))
         raise
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    leave_cleanly_on_signals()
     job = json.load(sys.stdin)
     call = json.loads(sys.argv[1])
-    module, _, name = call["step"].partition(":")
-    function = getattr(importlib.import_module(f"leaklab._studies.{module}"), name)
-    offered = call["wildcards"] | job["files"] | {"threads": job["threads"]}
-    wanted = {key: offered[key] for key in offered.keys() & inspect.signature(function).parameters}
     with reporting_failure(" ".join([call["step"], *call["wildcards"].values()]) + ": "):
-        validate_call(function)(**wanted | call["arguments"])
+        module, _, name = call["step"].partition(":")
+        function = getattr(importlib.import_module(f"leaklab._studies.{module}"), name)
+        offered = call["wildcards"] | job["files"] | {"threads": job["threads"]}
+        taken = offered.keys() & inspect.signature(function).parameters
+        with freshness.reading() as files_read:
+            validate_call(function)(**{key: offered[key] for key in taken} | call["arguments"])
+            read = files_read()
+        # Snakemake itself sees to the files that the rule declares.
+        for given in job["files"].values():
+            for file in given if isinstance(given, list) else [given]:
+                read.pop(str(Path(file).absolute()), None)
+        freshness.note_finished(call["digest"], call["edition"], read)
 
 
 if __name__ == "__main__":

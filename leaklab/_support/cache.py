@@ -18,12 +18,17 @@ def cache_directory(kind: str) -> Path:
     return Path(os.environ.get("LEAKLAB_CACHE_DIR") or _default_root()).resolve() / kind
 
 
+def is_writable(folder: Path) -> bool:
+    """Once it has been made, if that is possible."""
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return os.access(folder, os.W_OK)
+
+
 def _default_root() -> Path:
     """The user's cache folder or, under a home that cannot be written, a private temporary one."""
     root = platformdirs.user_cache_path("leaklab")
-    with suppress(OSError):
-        root.mkdir(parents=True, exist_ok=True)
-    if os.access(root, os.W_OK) or not hasattr(os, "getuid"):
+    if is_writable(root) or not hasattr(os, "getuid"):
         return root
     spare = Path(tempfile.gettempdir(), f"leaklab-{os.getuid()}")
     with suppress(OSError):

@@ -28,7 +28,7 @@ _HANDWRITTEN = frozenset(
 )
 
 
-@dataclass
+@dataclass(eq=False)
 class Ledger:
     inputs: set[Path] = field(default_factory=set)
     reserved: dict[str, Path] = field(default_factory=dict)
@@ -40,7 +40,7 @@ class Ledger:
 
 _ledger: ContextVar[Ledger | None] = ContextVar("ledger", default=None)
 _in_users_code: ContextVar[bool] = ContextVar("in_users_code", default=False)
-_watchers: list[set[Path]] = []
+_watchers: list[Ledger] = []
 
 
 def current() -> Ledger:
@@ -61,11 +61,11 @@ def one_run(ledger: Ledger | None = None) -> Iterator[Ledger]:
 @contextmanager
 def watching() -> Iterator[set[Path]]:
     """Collect the inputs of every run in this process."""
-    _watchers.append(seen := set[Path]())
+    _watchers.append(watcher := Ledger())
     try:
-        yield seen
+        yield watcher.inputs
     finally:
-        _watchers[:] = [other for other in _watchers if other is not seen]
+        _watchers.remove(watcher)
 
 
 def _absolute(path: str | os.PathLike[str]) -> Path:
@@ -92,8 +92,9 @@ def _is_read(path: object) -> LeaklabError:
 
 def _remember(path: Path) -> bool:
     """Whether it is a new input. What a run made itself is none."""
-    for seen in _watchers:
-        seen.add(path)
+    for watcher in _watchers:
+        if path not in watcher.written:
+            watcher.inputs.add(path)
     ledger = current()
     if is_new := path not in ledger.inputs and path not in ledger.written:
         ledger.inputs.add(path)
@@ -136,7 +137,8 @@ def check_output(path: Path) -> None:
             raise _is_read(path)
         if _among(full, ledger.reserved.values()) and _among(full, ledger.written):
             raise LeaklabError(f"two outputs of this run are both {path}; give each its own file")
-    ledger.written.add(full)
+    for each in (ledger, *_watchers):
+        each.written.add(full)
 
 
 def allow_update(path: Path) -> None:

@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -17,6 +18,7 @@ from conftest import missing
 from workflow_runs import SMALL, summary_of
 
 import leaklab
+from leaklab._flows.settings import HOME
 
 CONFIGURATION = """
 ClusterName=test
@@ -97,3 +99,78 @@ def test_shards_on_slurm_give_the_single_machine_answer(slurm, tmp_path):
     assert jobs.count("leaklab-shard") == 2 and "leaklab-report" in jobs
     leaklab.run(config=study, out=tmp_path / "alone", cores=1)
     assert summary_of(tmp_path / "cluster") == summary_of(tmp_path / "alone")
+
+
+PROFILE = HOME / "profiles" / "slurm"
+
+
+def status_of(job, **options):
+    command = [PROFILE / "status.sh", str(job)]
+    done = subprocess.run(command, capture_output=True, text=True, check=True, **options)
+    return done.stdout.strip(), done.stderr
+
+
+def test_what_a_real_slurm_says_of_lost_jobs(slurm):
+    def submitted(*options):
+        return ask("sbatch", "--parsable", "--output=/dev/null", *options, "--wrap=true").strip()
+
+    assert status_of(987654) == ("failed", "slurm: job 987654: Slurm no longer knows it\n")
+    waiting = submitted("--begin=now+1hour")
+    assert status_of(waiting)[0] == "running"
+    ask(PROFILE / "cancel.sh", waiting)
+    assert "CANCELLED" in status_of(waiting)[1]
+    doomed = submitted(f"--dependency=afterok:{waiting}")
+    wait_for(lambda: "DependencyNeverSatisfied" in status_of(doomed)[1])
+
+
+@pytest.fixture
+def pretend(tmp_path):
+    """Stand-ins for Slurm's commands, which note their arguments. Gives an environment with them."""
+
+    def write(**scripts):
+        for name, script in scripts.items():
+            (tmp_path / name).write_text(
+                f'#!/bin/sh\necho {name} "$@" >> {tmp_path}/asked\n{script}'
+            )
+            (tmp_path / name).chmod(0o755)
+        return os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+
+    return write
+
+
+FORGOTTEN = "echo 'slurm_load_jobs error: Invalid job id specified' >&2; exit 1"
+
+
+@pytest.mark.parametrize(
+    ("squeue", "sacct", "status", "reason"),
+    [
+        ("echo 'CLUSTER: far'; echo 'COMPLETED (None)'", "", "success", ""),
+        ("echo 'PENDING (Resources)'", "", "running", ""),
+        ("echo 'PENDING (QOSMaxJobsPerUserLimit)'", "", "running", ""),
+        ("echo 'PREEMPTED (None)'", "", "failed", "PREEMPTED"),
+        ("echo 'PENDING (PartitionTimeLimit)'", "", "failed", "PartitionTimeLimit"),
+        ("echo 'CLUSTER: far'", "", "failed", "no longer knows"),
+        (FORGOTTEN, "exit 1", "failed", "no longer knows"),
+        (FORGOTTEN, "echo OUT_OF_MEMORY", "failed", "OUT_OF_MEMORY"),
+        (FORGOTTEN, "echo COMPLETED", "success", ""),
+        ("echo 'Socket timed out' >&2; exit 1", "", "running", "timed out"),
+    ],
+)
+def test_each_answer_of_a_cluster(pretend, tmp_path, squeue, sacct, status, reason):
+    found, said = status_of("7;far", env=pretend(squeue=squeue, sacct=sacct, scancel=""))
+    assert found == status and reason in said
+    asked = (tmp_path / "asked").read_text().splitlines()
+    assert all("--clusters=far" in line and line.endswith("7") for line in asked)
+    assert ("scancel --clusters=far 7" in asked) == ("Limit" in reason)
+
+
+def test_paper_submits_the_jobs_of_its_workflows(pretend, tmp_path, monkeypatch):
+    refusal = "echo 'sbatch: error: Batch job submission failed: closed' >&2; exit 1"
+    monkeypatch.setenv("PATH", pretend(sbatch=refusal, squeue="", scancel="")["PATH"])
+    bundled = yaml.safe_load((HOME / "config" / "paper.yaml").read_text())["schemes"]
+    config = {"workflows": ["calibration"], "schemes": dict.fromkeys(bundled)}
+    with pytest.raises(leaklab.LeaklabError, match="submission failed: closed"):
+        leaklab.run("paper", quick=True, config=config, out=tmp_path / "out", profile="slurm")
+    asked = (tmp_path / "asked").read_text()
+    assert "leaklab-gather" not in asked and "/workflows/calibration/" in asked
+    assert set(re.findall(r"--cpus-per-task=(\d+)", asked)) == {"1"}

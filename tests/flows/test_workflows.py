@@ -95,6 +95,14 @@ def test_the_documented_study(cli, tmp_path):
         ("targets: {a: aes128/plian:encrypt}", "did you mean 'aes128/plain'"),
         ("compilers: [clang, clang -O1, clang -O2]", "up to 8 builds, not 9"),
         ("- 1", "key: value"),
+        ("# nothing yet", "is empty"),
+        (
+            "seed: 1\nnoises: [1]\nseed: 2",
+            'study.yaml:3 is not valid YAML: found duplicate key "seed"',
+        ),
+        ("assessment: {traces: 1.5e0}", "assessment.traces"),
+        ("assessment:\n  traces: 10,000", "'10,000' is not of type 'integer'"),
+        ("quick: perhaps", "true or false"),
     ],
 )
 def test_a_bad_study_is_named(invoke, tmp_path, text, said):

@@ -116,7 +116,9 @@ def test_the_equilibrium_over_a_users_timings(solve):
         "Board A; 2 runs\n\n" + TIMINGS,
         "sep=;\n" + TIMINGS.replace(",", ";").replace(".", ","),
         TIMINGS.replace(",", "\t").replace("modulus_bits", " Modulus bits "),
-        TIMINGS.replace("1000000", '"1,000,000"').replace("1200000", "1.2E+06"),
+        TIMINGS.replace("1000000", '"1,000,000"')
+        .replace("1200000", "1.2E+06")
+        .replace("800000", '"800,000"'),
     ],
 )
 def test_timings_as_spreadsheets_save_them(solve, text):
@@ -132,6 +134,9 @@ def test_timings_as_spreadsheets_save_them(solve, text):
         (TIMINGS + "2077,blinded,-4", ":8: `time` must be a positive number"),
         (TIMINGS + "2077,masked,4", ":8: the variant must be"),
         (TIMINGS.replace(",", ";") + "2077;blinded;1.200", "fraction or thousands"),
+        (TIMINGS + '2077,blinded,"1,25"\n2077,blinded,"1,125"', ":9: '1,125' may be a fraction"),
+        (TIMINGS + '2077,blinded,"1,125"', ":8: '1,125' may be a fraction"),
+        (TIMINGS + '2077,blinded,"1,25"\n2077,blinded,1.125', ":9: '1.125' may be a fraction"),
     ],
 )
 def test_malformed_timings(solve, text, said):

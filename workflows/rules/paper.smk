@@ -1,10 +1,13 @@
 """Every other workflow, and what a paper needs of them."""
 
+import os
 import time
 
 SCHEMES = {name: scheme for name, scheme in config["schemes"].items() if scheme}
 # Each workflow knows best what of it is still valid, so each is asked every time.
 NOW = str(time.time())
+# Under a profile each workflow submits its own jobs, and here it only waits for them.
+PROFILE = os.getenv("LEAKLAB_PROFILE")
 
 
 rule gather:
@@ -13,13 +16,16 @@ rule gather:
         folder=directory("gathered/{name}"),
     log:
         "logs/gathered/{name}.log",
-    threads: workflow.cores
+    localrule: True
+    threads: 1 if PROFILE else workflow.cores
     params:
         **step(
             "paper.steps:gather",
             reuse=lambda wildcards: config["reuse"],
             quick=config["quick"],
             seed=config["seed"],
+            profile=PROFILE,
+            cores=workflow.cores,
             asked=NOW,
         ),
     conda:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from matplotlib.figure import Figure
 
-from leaklab._flows.step import PROVENANCE
+from leaklab._flows.ownership import PROVENANCE
 from leaklab._report.pages import Explorer, Picture, Section, Table, to_csv, write_report
 from leaklab._report.printing import to_latex, to_pdf
 from leaklab._studies.paper import figures as figures

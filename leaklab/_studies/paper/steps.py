@@ -12,11 +12,26 @@ from leaklab.errors import LeaklabError
 
 
 def gather(
-    folder: Path, name: str, reuse: Path | None, quick: bool, seed: int, threads: int, asked: str
+    folder: Path,
+    name: str,
+    reuse: Path | None,
+    quick: bool,
+    seed: int,
+    profile: str | None,
+    cores: int,
+    asked: str,
 ) -> None:
     if not reuse:
         out = Path("workflows", name)
-        leaklab.run(name, quick=quick, seed=seed, cores=threads, out=out, results=folder.parent)
+        leaklab.run(
+            name,
+            quick=quick,
+            seed=seed,
+            cores=cores,
+            profile=profile,
+            out=out,
+            results=folder.parent,
+        )
     elif (reuse / name / "summary.csv").is_file():
         shutil.copytree(reuse / name, folder, dirs_exist_ok=True)
     else:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -81,16 +80,9 @@ def recover_plaintext(
     attacked = _decryptions(target, range(traces), **options | {"inputs": sealed})
     del attacked["plaintext"]
     attacked["pad"] = np.tile(ciphertext[:_PAD] ^ plaintext, (traces, 1))
-    with tempfile.TemporaryDirectory() as folder:
-        for name, arrays in (("own", own), ("attacked", attacked)):
-            np.savez(Path(folder, name), allow_pickle=False, **arrays)
-        found = leaklab.attack(
-            "template",
-            Path(folder, "attacked.npz"),
-            profile=Path(folder, "own.npz"),
-            labels=rekeying.plaintext_under_pad,
-            secret="pad",
-        )
+    found = leaklab.attack(
+        "template", attacked, profile=own, labels=rekeying.plaintext_under_pad, secret="pad"
+    )
     guess = np.frombuffer(bytes.fromhex(found.to_json()["best_guess"]), np.uint8)
     window = "isap_stream" if scheme == "isap" else "stream_apply_pad"
     watched = Setup.of(target, {"inputs": sealed, "window": window, "seed": seed})

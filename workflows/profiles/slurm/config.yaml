@@ -5,15 +5,18 @@ executor: cluster-generic
 cluster-generic-submit-cmd: >-
   sbatch --parsable --job-name=leaklab-{rule} --cpus-per-task={threads} --mem={resources.mem_mb}
   --output=logs/slurm-%j.log
-# Without it, a job that Slurm killed would be waited for without end.
-cluster-generic-status-cmd: >-
-  sh -c 'case $(squeue --noheader --states=all --format=%T --jobs="$0" 2>&1) in
-  COMPLETED|*"Invalid job id"*) echo success ;;
-  FAILED|CANCELLED|TIMEOUT|OUT_OF_MEMORY|NODE_FAIL|BOOT_FAIL|DEADLINE) echo failed ;;
-  *) echo running ;; esac'
-cluster-generic-cancel-cmd: scancel
+cluster-generic-status-cmd: status.sh
+cluster-generic-cancel-cmd: cancel.sh
 jobs: 64
+# A job asks for one core, and a long assessment for a quarter of these.
+cores: 4
+# `paper` submits its workflows' jobs from here, for this many workflows at once.
+local-cores: 8
 default-resources:
   mem_mb: 4000
+# An assessment's sums alone may take 4,096 MiB.
+set-resources:
+  assess: { mem_mb: 6000 }
+  shard: { mem_mb: 6000 }
 latency-wait: 60
 seconds-between-status-checks: 2

@@ -1,0 +1,106 @@
+"""Whether a job's result still holds: the package is the same, and so is all that the job read.
+
+What a user's Python imports or opens is known only once it has run. So each job leaves a record
+of the files that it read, and gets a new `edition` when one of them differs.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import importlib.resources
+import json
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from leaklab import _native
+from leaklab._support import ledger
+from leaklab._support.cache import cache_directory, digest
+from leaklab._support.files import to_json, write_text
+from leaklab._support.installed import versions_of
+
+_RECORDS = Path(".snakemake", "leaklab-read")
+_PACKAGES = ("leaklab", "leaklab._targets", "leaklab._workflows")
+#: Those that decide a number.
+_LIBRARIES = ("numpy", "scipy", "scalib", "keras", "jax", "unicorn", "ziglang")
+_VOLATILE = ("/proc", "/sys", "/dev")
+#: A module is imported once, so a later case depends on all that earlier ones read.
+_outermost: list[Callable[[], dict[str, str]]] = []
+
+
+def digest_of(path: Path) -> str:
+    """Empty if there is no such file, since one that appears is a change too."""
+    with suppress(OSError, ValueError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return ""
+
+
+@functools.cache
+def package_digest() -> str:
+    """Of leaklab's code, data, firmware, rules and native library, wherever they are installed."""
+    parts = [digest_of(Path(_native.__file__)), repr(versions_of(*_LIBRARIES))]
+    for package in _PACKAGES:
+        root = Path(str(importlib.resources.files(package)))
+        for path in sorted(root.rglob("*")):
+            name = path.relative_to(root)
+            is_derived = "__pycache__" in name.parts or name.parts[0] == "native"
+            if path.is_file() and not is_derived:
+                parts += [name.as_posix(), digest_of(path)]
+    return digest(*parts)
+
+
+@contextmanager
+def reading() -> Iterator[Callable[[], dict[str, str]]]:
+    """Yield what gives the digest of each file read so far, by the process's first such block."""
+    if _outermost:
+        yield _outermost[0]
+        return
+    with ledger.watching() as seen:
+        _outermost.append(functools.partial(_snapshot, seen, time.time_ns()))
+        try:
+            yield _outermost[0]
+        finally:
+            _outermost.clear()
+
+
+def _snapshot(read: set[Path], since_ns: int) -> dict[str, str]:
+    """A file that changed after `since_ns` may have been read before or after, so it is stale."""
+    volatile = (cache_directory(""), *map(Path, _VOLATILE))
+    digests = {}
+    for path in sorted(read):
+        if not any(path.is_relative_to(folder) for folder in volatile):
+            is_newer = path.is_file() and since_ns < path.stat().st_mtime_ns <= time.time_ns()
+            digests[str(path)] = "changed during the job" if is_newer else digest_of(path)
+    return digests
+
+
+_digest_once = functools.cache(digest_of)
+
+
+def is_current(files: Mapping[str, str]) -> bool:
+    return all(_digest_once(Path(name)) == then for name, then in files.items())
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """Empty if it is missing or damaged."""
+    with suppress(OSError, ValueError, TypeError):
+        record = dict(json.loads(path.read_bytes()))
+        return record if isinstance(record.get("files"), dict) else {}
+    return {}
+
+
+def edition(job: str) -> str:
+    """What Snakemake compares: the same as last time, unless a file that `job` read has changed."""
+    record = read_record(path := _RECORDS / f"{job}.json")
+    if record and is_current(record["files"]):
+        return str(record.get("edition"))
+    return digest_of(path)
+
+
+def note_finished(job: str, edition: str, files: Mapping[str, str]) -> None:
+    write_text(_RECORDS / f"{job}.json", to_json({"edition": edition, "files": files}))
