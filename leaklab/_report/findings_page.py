@@ -32,6 +32,7 @@ class _Row:
     place: str
     source: str
     cause: str
+    remedy: str
     strength: str
     findings: int
     bits: float
@@ -61,6 +62,7 @@ def _row(statement: Statement, listings: Listings) -> _Row:
         text.file_and_line(statement.place, listings.sources),
         listings.text_at(statement.place),
         finding.cause,
+        finding.remedy,
         wording.strength(statement),
         len(statement.findings),
         statement.bits or 0,

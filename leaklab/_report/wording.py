@@ -85,8 +85,12 @@ class Wording:
         said = []
         if finding.cause.startswith("unmasked"):
             said.append("It handles a value that depends on the secret and has no mask.")
-        # Without a mask, which values meet is beside the point.
-        for transition in finding.transitions[: 1 if said else None]:
+        transitions = finding.transitions
+        if said:
+            # Without a mask every transition leaks, and one example will do.
+            apart = (t for t in transitions if t.earlier and t.earlier.address != finding.address)
+            transitions = (*apart, *transitions)[:1]
+        for transition in transitions:
             if transition.meet_in == ACCELERATOR:
                 said.append(f"While it runs, {ACCELERATOR} change.")
                 continue
