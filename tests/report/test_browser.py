@@ -26,7 +26,7 @@ LONG = """
 """
 WEAK, UPWARD, DOWNWARD, LAST = 150_001, 225_003, 225_004, 300_006
 #: Sixty lines that leak, the last after a long text.
-MANY = "ldr r2, [r0, #4] // worst\n.rept 200; nop; .endr\n"
+MANY = "ldr r2, [r0, #4] // first\n.rept 200; nop; .endr\n"
 MANY += "".join(f"ldrb r2, [r0, #{n % 4}] // number {n}\n" for n in range(58))
 MANY += f"ldrh r3, [r0, #8] // {'long ' * 60}end\nbx lr"
 MANIFEST = """sources = ["code.S"]
@@ -209,7 +209,8 @@ def test_a_stray_release_or_a_scroll_changes_nothing(reader):
 
 def test_a_peak_opens_its_finding_and_a_finding_shows_its_peak(reader):
     reader.open("findings")
-    expect(reader.panel.locator(".line.here").first).to_contain_text("// worst")
+    reader.page.mouse.click(*reader.pixel(0))
+    expect(reader.panel.locator(".line.here").first).to_contain_text("// first")
     reader.page.get_by_label("Search").fill("LDRH end")
     expect(reader.rows).to_have_count(1)
     reader.rows.click()
@@ -217,7 +218,7 @@ def test_a_peak_opens_its_finding_and_a_finding_shows_its_peak(reader):
     expect(reader.panel.locator(".line.met").last).to_contain_text("ldrb r2")
     assert reader.chosen() == 259 and "Remedy: " in reader.panel.inner_text()
     reader.page.mouse.click(*reader.pixel(0))
-    expect(reader.page.locator(".rows [aria-current]")).to_contain_text("// worst")
+    expect(reader.page.locator(".rows [aria-current]")).to_contain_text("// first")
     reader.page.mouse.click(*reader.pixel(100))
     expect(reader.panel).to_contain_text("belongs to no finding")
 

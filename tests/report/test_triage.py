@@ -50,7 +50,7 @@ def test_bits_do_not_depend_on_a_components_weight(firmware, tmp_path):
 
 
 def test_a_timing_leak_is_above_any_effect_and_comes_first(firmware):
-    target = firmware("ldr r2, [r0]\nudiv r2, r2, r1\nbx lr", ZEROS)
+    target = firmware("ldr r2, [r0]\nudiv r2, r2, r1\nbx lr", ZEROS, '["key", 7]')
     gate = leaklab.check(target, fail_above=99, **QUICK)
     first = gate.to_json()["runs"][0]["statements"][0]
     assert not gate.passed and (first["status"], first["cause"]) == ("new", "variable latency")
