@@ -104,9 +104,10 @@ def _in_full(statement: Statement, words: Wording) -> list[str]:
 def _by_cause(ranked: Sequence[Statement], words: Wording) -> list[str]:
     groups = defaultdict(list)
     for statement in ranked[:_LISTED]:
-        groups[statement.tag, statement.worst.finding.cause].append(statement)
+        finding = statement.worst.finding
+        groups[statement.tag, finding.cause, finding.remedy].append(statement)
     lines = []
-    for (tag, cause), group in groups.items():
+    for (tag, cause, remedy), group in groups.items():
         lines.append(f"{tag}: {cause}")
         for statement in group:
             worst, figures = statement.worst, wording.strength(statement)
@@ -114,7 +115,7 @@ def _by_cause(ranked: Sequence[Statement], words: Wording) -> list[str]:
             # The remedy comes last, and is the same for the whole group.
             said = words.verdict(worst)[: None if worst.path.declassified else -1]
             lines += [f"    {sentence}" for sentence in said]
-        lines += [f"  Remedy: {group[0].worst.finding.remedy}"] * group[0].fails
+        lines += [f"  Remedy: {remedy}"] * group[0].fails
     if (more := len(ranked) - _LISTED) > 0:
         lines.append(f"... and {text.count(more, 'more line')}; {_ELSEWHERE}.")
     return lines + [""] * bool(lines)

@@ -138,7 +138,7 @@ def test_the_gitlab_job_writes_the_report_that_it_names(firmware, tmp_path):
     (tmp_path / "leaks.toml").write_text("format_version = 1")
     job = yaml.safe_load(blocks_of_yaml()[1])["leakage"]
     assert run_script(job["script"][-1], tmp_path) == 0
-    assert (tmp_path / job["artifacts"]["reports"]["junit"]).is_file()
+    assert all((tmp_path / name).is_file() for name in job["artifacts"]["reports"].values())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
