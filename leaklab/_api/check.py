@@ -104,20 +104,26 @@ def check(
     compilers: Sequence[str] = (),
     opts: Sequence[str] = (),
     traces: int | None = None,
-    order: int = 1,
+    order: int | None = None,
+    probing: bool = False,
     bivariate: bool = False,
-    distance: int = 1000,
+    distance: int | None = None,
     vary: str | None = None,
-    fixed_values: int = 3,
+    fixed_values: int | None = None,
+    classes: Sequence[str] | None = None,
+    budget: float = 1,
     addresses: bool = False,
     memory: int = 4096,
     **options: Unpack[Options],
 ) -> Gate:
     """Test each component that the model weighs, and timing, for every compiler and level given.
 
-    The model is `strict` unless one is given. Without a `baseline` every finding is new.
-    `update` writes the findings to it. With `fail_above`, a power leak of at most so many bits is
-    listed but passes. `source_map` says where the folders of the build are on this machine.
+    The model is `strict`, and the order one less than the shares, unless they are given. `probing`
+    also tests single bits and small sets of them. The other options are those of `tvla`.
+
+    Without a `baseline` every finding is new. `update` writes the findings to it. With
+    `fail_above`, a power leak of at most so many bits is listed but passes. `source_map` says where
+    the folders of the build are on this machine.
     """
     if not targets:
         raise LeaklabError("give at least one target to check")
@@ -133,7 +139,13 @@ def check(
         raise LeaklabError(f"--source-map names {folder}, which is no folder")
     plan = Plan(
         traces=(_TIMING_TRACES if timing_only else _TRACES) if traces is None else traces,
-        order=order,
+        order=1 + bivariate if order is None else order,
+        follows_shares=order is None and not timing_only,
+        scales_traces=traces is None and not timing_only,
+        distributions=not timing_only,
+        probing=probing and not timing_only,
+        classes=classes,
+        budget=budget,
         bivariate=bivariate,
         distance=distance,
         separate=not timing_only,

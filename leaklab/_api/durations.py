@@ -9,7 +9,6 @@ from leaklab._simulation.setup import Options, Progress, RunOptions, Setup, chec
 from leaklab._support.arguments import takes_numpy
 from leaklab._target.target import TargetLike
 from leaklab._timing.durations import MEASURES, TimingRecord, measure_durations
-from leaklab.errors import LeaklabError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,7 +49,7 @@ def timing(
     traces: int = 1000,
     test: bool = True,
     vary: str | None = None,
-    fixed_values: int = 3,
+    fixed_values: int | None = None,
     **options: Unpack[TimingOptions],
 ) -> Timing:
     """Count the instructions and cycles of `traces` calls, each with fresh inputs.
@@ -59,7 +58,5 @@ def timing(
     test. Equal times are `clean` only if no branch or latency depends on the secret either.
     """
     check_trace_count(traces, fewest=4 if test else 1)
-    if not 1 <= fixed_values <= 64:
-        raise LeaklabError("--fixed-values must be from 1 to 64")
     setup = Setup.of(target, cast(Options, options))
     return Timing(**vars(measure_durations(setup, traces, test, vary, fixed_values)))

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from typing import Literal, Unpack, cast
 
 from leaklab._api.assessment import Assessment
+from leaklab._assessment.controls import assess
 from leaklab._assessment.plan import Plan
-from leaklab._assessment.simulated import assess
 from leaklab._assessment.stored import assess_stored
 from leaklab._simulation.setup import Options, Setup
 from leaklab._support.arguments import takes_numpy
@@ -16,7 +17,16 @@ from leaklab._target.target import TargetLike
 from leaklab._tracefiles.reader import Fields, Stored, is_stored, open_traces, refuse_emulation
 from leaklab.errors import LeaklabError
 
-_INTERNAL = ("power", "thorough", "explain", "shards")
+_INTERNAL = (
+    "power",
+    "distributions",
+    "probing",
+    "follows_shares",
+    "scales_traces",
+    "thorough",
+    "explain",
+    "shards",
+)
 
 
 @takes_numpy
@@ -26,28 +36,31 @@ def tvla(
     traces: int | None = None,
     order: int = 1,
     bivariate: bool = False,
-    distance: int = 1000,
+    distance: int | None = None,
     separate: bool = False,
     vary: str | None = None,
     labels: str | Function | None = None,
     against: Literal["fixed", "random"] = "fixed",
-    fixed_values: int = 3,
+    fixed_values: int | None = None,
+    classes: Sequence[str] | None = None,
     every: int | None = None,
     addresses: bool = False,
     controls: bool = True,
     memory: int = 4096,
+    budget: float = 1,
     fields: Fields | None = None,
     out: str | os.PathLike[str] | None = None,
     **options: Unpack[Options],
 ) -> Assessment:
     """Run Welch's test at every order up to `order`, and follow the secret for timing leaks.
 
-    `traces` counts both classes. Unless the secret's value is pinned, each of `fixed_values` is
-    compared with the random class in turn. `separate` tests each component on its own.
-    `bivariate` also tests products of samples up to `distance` apart. `labels`, a function from
-    the buffers to 0 or 1 for each trace, makes it a specific test; `against="random"` makes it
-    a control. The peak is noted `every` so many traces. `addresses` also reports accesses at
-    secret addresses. `memory` bounds the sums, in MiB.
+    `traces` counts both sides of each comparison. Every standard input class is compared with
+    random secrets, or the first `fixed_values` of them, or those named in `classes`. `separate`
+    tests each component on its own. `bivariate` also tests products of samples, at any distance or
+    up to `distance` apart. `labels`, a function from the buffers to 0 or 1 for each trace, makes it
+    a specific test; `against="random"` makes it a control. The peak is noted `every` so many
+    traces. `addresses` also reports accesses at secret addresses. `memory` bounds the sums, in MiB,
+    and `budget` scales the work spent on products and on rare instructions.
 
     `target` may be a trace file or arrays, to which `fields` adds fields. By default all such
     traces are tested, and 10,000 of any other target. `out` is a folder for an experiment that
@@ -58,18 +71,20 @@ def tvla(
     is_file = is_stored(target)
     plan = Plan(
         (4 if is_file else 10_000) if traces is None else traces,
-        order,
-        bivariate,
-        distance,
-        separate,
-        vary,
-        labels,
-        against,
-        fixed_values,
-        every,
-        addresses,
-        controls,
-        memory,
+        order=order,
+        bivariate=bivariate,
+        distance=distance,
+        separate=separate,
+        vary=vary,
+        labels=labels,
+        against=against,
+        fixed_values=fixed_values,
+        every=every,
+        addresses=addresses,
+        controls=controls,
+        memory=memory,
+        classes=classes,
+        budget=budget,
     )
     if out:
         from leaklab._experiments.recording import record

@@ -8,25 +8,32 @@ import numpy as np
 
 from leaklab import _native
 from leaklab._assessment.campaign import Campaign
-from leaklab._assessment.detection import Detector, Hit, joint_means
-from leaklab._assessment.sums import Column, Reals
+from leaklab._assessment.detection import Detector, joint_means
+from leaklab._assessment.hits import Hit
+from leaklab._assessment.sums import Column, Pair, Reals
 from leaklab._support.files import MIB
 from leaklab.errors import LeaklabError
 
 #: Products are summed for this many later columns at a time, as one matrix product.
 _TILE = 256
+_DISTANCE = 1000
 
 
 class Bivariate:
     """Pairs each sample that varies with those up to `distance` positions before it."""
 
-    def __init__(self, campaign: Campaign, distance: int, memory: int) -> None:
-        self._campaign = campaign
+    def __init__(self, campaign: Campaign, distance: int | None, memory: int) -> None:
+        self._campaign, is_asked, distance = campaign, bool(distance), distance or _DISTANCE
         sums, groups = campaign.sums, range(campaign.groups)
         varies = np.logical_or.reduce([sums.spread(group)[1] > 0 for group in groups])
         self._positions, self._channels = np.nonzero(varies & ~campaign.rare[:, np.newaxis])
         self._earliest = np.searchsorted(self._positions, self._positions - distance)
         count = len(self._positions)
+        span = int(np.ptp(self._positions)) if count else 0
+        #: Why finding nothing would not be enough. A distance that was asked for is.
+        self.reasons = [
+            f"samples over {distance:,} apart were not tested together; --distance {span} tests all"
+        ] * (span > distance and not is_asked)
         self._tiles = [
             (
                 slice(start, min(start + _TILE, count)),
@@ -51,7 +58,7 @@ class Bivariate:
             Column(position, int(addresses[position]), channel) for position, channel in places
         ]
         products = self._sum_products(columns) if columns else []
-        best: dict[tuple[tuple[int, int], int], Hit] = {}
+        best: dict[tuple[tuple[int, int, int], int, Pair], Hit] = {}
         for (later, earlier), sums in zip(self._tiles, products, strict=True):
             rows, partners = (
                 np.arange(later.start, later.stop),
@@ -75,6 +82,7 @@ class Bivariate:
                     excuses = (int(detector.excused[each.position]) for each in (column, other))
                     hit = Hit(
                         column=column,
+                        path=int(campaign.sums.grid.call_path[column.position]),
                         # A pair is excused only if both of its samples are.
                         excuse=min(excuses),
                         order=2,
@@ -83,9 +91,10 @@ class Bivariate:
                         evidence=float(evidence[row, partner]),
                         confirmed=bool(evidence[row, partner] > detector.needed),
                         effect=abs(strongest) * math.sqrt(sum(1 / count for count, _ in groups)),
-                        partner=other,
+                        test="tuple",
+                        partners=(other,),
                     )
-                    key = hit.site, column.channel
+                    key = hit.site, column.channel, pair
                     best[key] = max(best.get(key, hit), hit, key=lambda each: each.evidence)
         return list(best.values())
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from leaklab._assessment.detection import Hit
+from leaklab._assessment.hits import Hit
 from leaklab._assessment.simulated_campaign import SimulatedCampaign
 from leaklab._assessment.sums import PositionSums
 from leaklab._findings.finding import Transition, place_of
@@ -39,8 +39,9 @@ class Meeting:
         if not n or not m:
             return 0.0
         spreads = aa / n - (a / n) ** 2, bb / m - (b / m) ** 2
+        is_of_means = hit.order == 1 and hit.test == "moment"
         error = math.sqrt(max(spreads[0] / n + spreads[1] / m, 1e-9))
-        return abs(a / n - b / m if hit.order == 1 else spreads[0] - spreads[1]) / error
+        return abs(a / n - b / m if is_of_means else spreads[0] - spreads[1]) / error
 
     def transition(self, firmware: Firmware) -> Transition:
         name_of = DESCRIPTIONS[self.component].place
@@ -61,9 +62,7 @@ def watch(campaign: SimulatedCampaign, hits: list[Hit]) -> Meetings:
     count = min(2 * BATCH if setup.engine == "lockstep" else 16, campaign.traces)
     groups, model = {group for hit in hits for group in hit.pair}, setup.model.native()
     found: dict[tuple[int, str, int], Meeting] = {}
-    for group, batch in campaign.classes.batches(np.arange(count, dtype=np.uint32)):
-        if group not in groups:
-            continue
+    for group, batch in campaign.classes.batches(np.arange(count, dtype=np.uint32), groups):
         rows = campaign.bench.emulator.explain(batch, model, sums.table, positions)
         for choice, component, index, place, earlier, more in rows:
             fresh = Meeting(component, index, place, earlier)

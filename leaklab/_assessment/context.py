@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from leaklab._assessment.outputs import outputs_shown
-from leaklab._assessment.simulated_campaign import SimulatedCampaign
-from leaklab._findings.finding import CallPath, Finding, Gap, in_bits
+from leaklab._findings.finding import CallPath, Finding, in_bits
 from leaklab._inputs.classes import is_masked
+from leaklab._simulation.setup import Setup
 
 
-def in_context(campaign: SimulatedCampaign, findings: Sequence[Finding]) -> list[Finding]:
+def in_context(
+    setup: Setup, findings: Sequence[Finding], outputs: Mapping[int, str | None]
+) -> list[Finding]:
     """With effects in bits, and the leaks of outputs named; those of public ones are excused."""
-    setup = campaign.bench.setup
     manifest, masked = setup.target.manifest, is_masked(setup.target.manifest)
-    outputs = outputs_shown(campaign, [each for each in findings if each.kind == "power"])
 
     def placed(finding: Finding) -> Finding:
         output = outputs.get(finding.address) if finding.kind == "power" else None
@@ -27,19 +26,10 @@ def in_context(campaign: SimulatedCampaign, findings: Sequence[Finding]) -> list
                 bits=in_bits(path.gaps, setup.model.weights),
                 declassified=path.declassified or excuse,
             )
-            for path in finding.paths or [_only_path(finding)]
+            for path in finding.paths
+            or [CallPath(finding.inlined_in, declassified=finding.declassified)]
         )
         excuse = finding.declassified or excuse
         return replace(finding, paths=paths, is_masked=masked, output=output, declassified=excuse)
 
     return list(map(placed, findings))
-
-
-def _only_path(finding: Finding) -> CallPath:
-    gaps = tuple(
-        Gap(name, "average", size, size / abs(finding.t or 1), finding.visits, finding.order or 1)
-        for name, size in zip(finding.components, finding.gaps, strict=True)
-    )
-    return CallPath(
-        finding.inlined_in, (), (), finding.visits, gaps, None, False, finding.declassified
-    )

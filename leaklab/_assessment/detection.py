@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,39 +12,24 @@ from numpy.typing import NDArray
 from leaklab import _native
 from leaklab._assessment import statistics
 from leaklab._assessment.campaign import Campaign
+from leaklab._assessment.hits import Exceedances, Hit, strongest
 from leaklab._assessment.simulated_campaign import SimulatedCampaign
 from leaklab._assessment.sums import Column, Pair, PositionSums, Reals
 from leaklab._findings.excuses import NONE, Excuses
-
-
-@dataclass(frozen=True)
-class Hit:
-    """The strongest exceedance of one instruction, in one channel and at one order."""
-
-    column: Column
-    excuse: int
-    order: int
-    pair: Pair
-    t: float
-    evidence: float
-    confirmed: bool
-    effect: float
-    """The gap in standard deviations."""
-    gap: float = 0.0
-    """The largest gap between means at any of its positions, in the model's units."""
-    partner: Column | None = None
-    """The earlier sample of a bivariate test."""
-
-    @property
-    def site(self) -> tuple[int, int]:
-        return self.column.address, self.excuse
+from leaklab._findings.finding import Test
 
 
 class Detector:
-    """Runs the univariate tests of a finished campaign. `more_tests` are made elsewhere."""
+    """Runs the univariate tests of a finished campaign.
 
-    def __init__(self, campaign: Campaign, excuses: Excuses, more_tests: int) -> None:
-        self._campaign, self._excuses = campaign, excuses
+    `more_tests` are made elsewhere, to the same threshold. These all get one of `parts` equal parts
+    of the chance of a false alarm.
+    """
+
+    def __init__(
+        self, campaign: Campaign, excuses: Excuses, more_tests: int, parts: float = 1
+    ) -> None:
+        self._campaign, self._excuses, self.parts = campaign, excuses, parts
         sums, pairs = campaign.sums, campaign.pairs
         self._grid = sums.grid
         self.excused = excuses.of_grid(self._grid)
@@ -54,54 +39,32 @@ class Detector:
         columns = len(pairs) * len(self.excused) + sum(len(p[0]) for p in self._pools.values())
         branch_tests = sum(np.count_nonzero(evidence) for _, evidence in self._branches)
         self.tests = columns * len(sums.channels) * campaign.order + int(branch_tests) + more_tests
-        self.threshold = statistics.threshold(self.tests)
-        self.needed = statistics.evidence_needed(self.tests, campaign.dependent)
+        self.threshold = statistics.threshold(self.tests * parts)
+        self.needed = statistics.evidence_needed(self.tests * parts, campaign.dependent)
         #: By order and position: the t of greatest magnitude over channels and fixed values.
         self.curves = np.zeros((campaign.order, len(self.excused)))
-        self._leaking = np.zeros(len(self.excused), bool)
+        #: By position and channel: whether some test confirmed a leak there.
+        self.leaking = np.zeros((len(self.excused), len(sums.channels)), bool)
         self.hits = [hit for pair in pairs for hit in self._at_positions(pair)]
         self.hits += [hit for pair in self._pools for hit in self._in_pools(pair)]
 
     def _at_positions(self, pair: Pair) -> list[Hit]:
-        sums = self._campaign.sums
-        t, evidence = sums.test(pair)
-        t[np.isnan(t) | ~(self._campaign.common(pair) | (evidence > self.needed))] = 0
-        for channel in range(t.shape[1]):
-            stronger = np.abs(t[:, channel]) > np.abs(self.curves)
-            np.copyto(self.curves, t[:, channel], where=stronger)
-        found = orders, channels, positions = np.nonzero(np.abs(t) > self.threshold)
-        if not len(positions):
-            return []
-        t, evidence = t[found], evidence[found]
-        confirmed = evidence > self.needed
-        self._leaking[positions[confirmed]] = True
-        means = [sums.spread(group)[0][positions, channels] for group in pair]
-        gaps = np.abs(means[0] - means[1]) * (confirmed | (orders == 0))
-        addresses, excused = self._grid.addresses[positions], self.excused[positions]
-        keys = addresses.astype(np.int64) << 24 | (excused + 1) << 8 | channels << 2 | orders
-        by_key = np.argsort(keys, kind="stable")
-        starts = np.flatnonzero(np.diff(keys[by_key], prepend=-1))
-        strength = np.where(confirmed, self.needed + np.abs(t), evidence)
-        visits = [sums.visits(group) for group in pair]
-        hits = []
-        for members in np.split(by_key, starts[1:]):
-            best = members[strength[members].argmax()]
-            position = int(positions[best])
-            scale = math.sqrt(sum(1 / counts[position] for counts in visits))
-            hits.append(
-                Hit(
-                    column=Column(position, int(addresses[best]), int(channels[best])),
-                    excuse=int(excused[best]),
-                    order=int(orders[best]) + 1,
-                    pair=pair,
-                    t=float(t[best]),
-                    evidence=float(evidence[best]),
-                    confirmed=bool(confirmed[best]),
-                    effect=abs(float(t[best])) * scale,
-                    gap=float(gaps[members].max()),
-                )
-            )
-        return hits
+        limits = self.threshold, self.needed, self._campaign.fewest(pair)
+        rows = self._campaign.sums.screen(pair, limits, self.curves)
+        (positions, channels, orders), (t, evidence, *sizes) = (
+            rows.T[:3].astype(np.int64),
+            rows.T[3:],
+        )
+        found = Exceedances(
+            positions, channels, orders, t, evidence, evidence > self.needed, *sizes
+        )
+        return self.note(found, pair, "moment")
+
+    def note(self, found: Exceedances, pair: Pair, test: Test) -> list[Hit]:
+        """The hits of a test of single samples."""
+        self.leaking[found.positions[found.confirmed], found.channels[found.confirmed]] = True
+        excuses = self.excused[found.positions]
+        return [hit for _, hit in strongest(found, self._grid, excuses, pair, test)]
 
     def _in_pools(self, pair: Pair) -> list[Hit]:
         """One trace may add to a pool many times, so only fresh traces can confirm these."""
@@ -111,7 +74,7 @@ class Detector:
         return [
             Hit(
                 column=Column(None, addresses[pool], channel),
-                excuse=self._excuse_of_pool(addresses[pool]),
+                **self.site_of_pool(self._campaign.rare, addresses[pool]),
                 order=order + 1,
                 pair=pair,
                 t=float(t[order, channel, pool]),
@@ -122,8 +85,11 @@ class Detector:
             for order, channel, pool in exceeding
         ]
 
-    def _excuse_of_pool(self, address: int) -> int:
-        return int(self.excused[self._campaign.rare & (self._grid.addresses == address)].min())
+    def site_of_pool(self, pooled: NDArray[np.bool_], address: int) -> dict[str, Any]:
+        """A pool is excused only if all its positions are."""
+        positions = np.flatnonzero(pooled & (self._grid.addresses == address))
+        position = positions[self.excused[positions].argmin()]
+        return {"path": int(self._grid.call_path[position]), "excuse": int(self.excused[position])}
 
     def branches(self) -> dict[tuple[int, int], float]:
         """The t of each (address, excuse) at which the classes take different ways."""
@@ -140,14 +106,15 @@ class Detector:
                 found[site] = max(found.get(site, 0.0), float(t[0, 0, block]), key=abs)
         return found
 
-    def leaking_visits(self) -> Counter[tuple[int, int]]:
-        """How many positions of each (address, excuse) leak."""
-        keys = self._grid.addresses[self._leaking].astype(np.int64) << 16
-        keys, counts = np.unique(keys | self.excused[self._leaking] + 1, return_counts=True)
-        sites = ((key >> 16, (key & 0xFFFF) - 1) for key in keys.tolist())
-        return Counter(dict(zip(sites, counts.tolist(), strict=True)))
+    def leaking_visits(self) -> Counter[tuple[int, int, int]]:
+        """How many positions of each site leak."""
+        columns = self._grid.addresses, self._grid.call_path, self.excused
+        leaking = self.leaking.any(axis=1)
+        return Counter(zip(*(column[leaking].tolist() for column in columns), strict=True))
 
-    def untested(self, branches: bool) -> tuple[NDArray[np.bool_], float]:
+    def untested(
+        self, branches: bool, tested: NDArray[np.bool_] | None = None
+    ) -> tuple[NDArray[np.bool_], float]:
         """The positions that no test reached, and their share of the unexcused samples.
 
         If the secret `branches`, code that only one class runs is that finding's doing, and more
@@ -158,19 +125,15 @@ class Detector:
             addresses, visits, _ = self._pools.get(pair, ([], [], None))
             pooled = np.array(addresses)[np.array(visits) >= statistics.FEWEST_VISITS]
             missed &= ~campaign.common(pair) & ~np.isin(self._grid.addresses, pooled)
+        if tested is not None:
+            missed &= ~tested
         visits_by_group = np.array([campaign.sums.visits(g) for g in range(campaign.groups)])
         samples = visits_by_group.sum(axis=0) * (self.excused == NONE)
         counted = missed & ~(branches & (visits_by_group.min(axis=0) == 0))
         return missed, float(samples[counted].sum() / max(samples.sum(), 1))
 
 
-def doubtful(hits: list[Hit]) -> list[Hit]:
-    """Unconfirmed hits that would add an instruction or a component to the findings."""
-    settled = {(hit.site, hit.column.channel) for hit in hits if hit.confirmed}
-    return [hit for hit in hits if (hit.site, hit.column.channel) not in settled]
-
-
-def confirm_afresh(campaign: SimulatedCampaign, hits: list[Hit]) -> list[Hit]:
+def confirm_afresh(campaign: SimulatedCampaign, hits: list[Hit], parts: float) -> list[Hit]:
     """Test these few again on as many fresh traces, and return those that pass."""
     columns = sorted({c for hit in hits for c in (hit.column, hit.partner) if c}, key=repr)
     index = {column: place for place, column in enumerate(columns)}
@@ -178,16 +141,17 @@ def confirm_afresh(campaign: SimulatedCampaign, hits: list[Hit]) -> list[Hit]:
     bivariate = [(place, hit.column, hit.partner) for place, hit in enumerate(hits) if hit.partner]
     centres = joint_means(campaign) if bivariate else np.empty((0, 0))
     moments = _native.Columns(campaign.order, campaign.groups)
-    for group, rows in campaign.gather(campaign.fresh_numbers(), columns):
+    groups = sorted({group for hit in hits for group in hit.pair})
+    for group, rows in campaign.gather(campaign.fresh_numbers(), columns, groups):
         values = rows[:, own]
         for place, *both in bivariate:
             first, second = (rows[:, index[c]] - centres[c.position, c.channel] for c in both)
             values[:, place] = first * second
         moments.add(values, group)
     evidence = {pair: moments.test(pair)[1][:, 0] for pair in {hit.pair for hit in hits}}
-    needed = statistics.evidence_needed(len(hits), campaign.dependent)
+    needed = statistics.evidence_needed(len(hits) * parts, campaign.dependent)
     return [
-        replace(hit, confirmed=True)
+        hit._replace(confirmed=True)
         for place, hit in enumerate(hits)
         if evidence[hit.pair][0 if hit.partner else hit.order - 1, place] > needed
     ]

@@ -1,20 +1,36 @@
-"""Merges hits into findings."""
+"""Merges the hits of every campaign into one finding for each instruction."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from leaklab._assessment.causes import causes, watch
-from leaklab._assessment.detection import Hit
+from leaklab._assessment.detection import Detector
+from leaklab._assessment.hits import Hit
+from leaklab._assessment.outputs import outputs_shown
 from leaklab._assessment.simulated_campaign import SimulatedCampaign
 from leaklab._findings.excuses import NONE, Excuses
-from leaklab._findings.finding import Finding, Kind, place_of
+from leaklab._findings.finding import CallPath, Finding, Gap, Kind, Transition, call_path, place_of
 from leaklab._target.firmware import Firmware
 
+#: Which test speaks for an instruction that several find at one order.
+_RANK = {"moment": 0, "distribution": 1, "tuple": 2, "bits": 3}
+#: An instruction, the calls that led to it, and what excuses it there.
+_Site = tuple[int, tuple[int, ...], int]
 
-def _bare(firmware: Firmware, kind: Kind, address: int, declassified: str | None) -> Finding:
+
+class _Cause(NamedTuple):
+    components: set[str]
+    transitions: list[tuple[float, Transition]]
+
+
+def _precedence(hit: Hit) -> tuple[bool, int, int, float]:
+    return hit.excuse != NONE, hit.order, _RANK[hit.test], -abs(hit.t)
+
+
+def bare_finding(firmware: Firmware, kind: Kind, address: int, declassified: str | None) -> Finding:
     own, *callers = firmware.locate([address])[address]
     text = firmware.disassemble(address)
     return Finding(
@@ -29,70 +45,117 @@ def _bare(firmware: Firmware, kind: Kind, address: int, declassified: str | None
     )
 
 
-def _unexcused_first(sites: Iterable[tuple[int, int]]) -> dict[int, int]:
-    """One excuse for each address: none if it leaks on any path that has none."""
-    return dict(sorted(sites, key=lambda site: (site[0], site[1] == NONE)))
+class PowerLeaks:
+    def __init__(self, firmware: Firmware, excuses: Excuses, secrets: tuple[str, ...]) -> None:
+        self._firmware, self._excuses, self._secrets = firmware, excuses, secrets
+        self._channels: list[tuple[str, ...]] = []
+        self._hits: defaultdict[_Site, list[tuple[Hit, str]]] = defaultdict(list)
+        self._visits: Counter[_Site] = Counter()
+        #: By address, channel and whether it is excused.
+        self._causes: dict[tuple[int, int, bool], _Cause] = {}
+        #: By address: the output that explains all it shows in every campaign, if one does.
+        self.outputs: dict[int, str | None] = {}
 
+    @property
+    def fails(self) -> bool:
+        return any(excuse == NONE for *_, excuse in self._hits)
 
-def timing_findings(
-    firmware: Firmware,
-    excuses: Excuses,
-    tracked: set[tuple[Kind, int, int]],
-    measured: Mapping[tuple[int, int], float],
-) -> list[Finding]:
-    # After a secret branch the classes differ at later ones too, which says nothing new.
-    if not any(kind == "branch" and excuse == NONE for kind, _, excuse in tracked):
-        tracked = tracked | {("branch", *site) for site in measured}
-    findings = []
-    for kind in sorted({kind for kind, *_ in tracked}):
-        for site in _unexcused_first((a, e) for k, a, e in tracked if k == kind).items():
-            finding = _bare(firmware, kind, site[0], excuses.reason(site[1]))
-            findings.append(replace(finding, t=measured.get(site) if kind == "branch" else None))
-    return findings
-
-
-def power_findings(
-    campaign: SimulatedCampaign,
-    excuses: Excuses,
-    hits: list[Hit],
-    visits: Counter[tuple[int, int]],
-    explain: bool,
-) -> list[Finding]:
-    """One finding for each instruction, told by its lowest order that leaks."""
-    firmware, channels = campaign.bench.firmware, campaign.sums.channels
-    by_site = defaultdict(list)
-    for hit in sorted(hits, key=lambda hit: (hit.order, hit.partner is not None, -abs(hit.t))):
-        by_site[hit.site].append(hit)
-    sites = list(_unexcused_first(by_site).items())
-    firmware.locate(address for address, _ in sites)
-    leads = {
-        site: list({h.column.channel: h for h in reversed(by_site[site])}.values())
-        for site in sites
-    }
-    meetings = watch(campaign, [hit for site in sites for hit in leads[site] if explain])
-    findings = []
-    for site in sites:
-        best = by_site[site][0]
-        found = [causes(hit, channels[hit.column.channel], meetings) for hit in leads[site]]
-        blamed = {component for names, _ in found for component in names}
-        gaps = {
-            name: max(hit.gap for hit in by_site[site] if hit.column.channel == channel)
-            for channel, names in enumerate(channels)
-            for name in names
-            if name in blamed
-        }
-        met = sorted((each for _, some in found for each in some), key=lambda each: -each[0])
-        findings.append(
-            replace(
-                _bare(firmware, "power", site[0], excuses.reason(site[1])),
-                components=tuple(gaps),
-                t=best.t,
-                order=best.order,
-                effect=best.effect,
-                gaps=tuple(gaps.values()),
-                visits=max(visits[site], 1),
-                transitions=tuple(meeting.transition(firmware) for _, meeting in met),
-                partner=best.partner and place_of(firmware, best.partner.address),
+    def add(
+        self, campaign: SimulatedCampaign, detector: Detector, hits: list[Hit], explain: bool
+    ) -> None:
+        """`hits` MUST be confirmed. Only now, while there are sums, can their causes be found."""
+        self._channels, visits = campaign.sums.channels, detector.leaking_visits()
+        calls, leads = list(map(tuple, campaign.sums.grid.call_paths)), {}
+        for hit in sorted(hits, key=_precedence):
+            site = hit.column.address, calls[hit.path], hit.excuse
+            self._hits[site].append((hit, campaign.classes.names[hit.pair]))
+            self._visits[site] = max(self._visits[site], visits[hit.site], hit.visits)
+            key = hit.column.address, hit.column.channel, hit.excuse != NONE
+            if key not in self._causes and key not in leads:
+                leads[key] = hit
+        self._note_outputs(campaign, hits if explain else [])
+        meetings = watch(campaign, list(leads.values()) if explain else [])
+        for key, hit in leads.items():
+            names, met = causes(hit, self._channels[hit.column.channel], meetings)
+            self._causes[key] = _Cause(
+                names, [(score, m.transition(self._firmware)) for score, m in met]
             )
+
+    def _note_outputs(self, campaign: SimulatedCampaign, hits: list[Hit]) -> None:
+        channels = defaultdict(set)
+        for hit in (hit for hit in hits if hit.excuse == NONE):
+            channels[hit.column.address].add(hit.column.channel)
+        alone = {hit.column.address for hit in hits if hit.order == 1}
+        suspects = {
+            a: sorted(own) for a, own in channels.items() if a in alone and self.outputs.get(a, "?")
+        }
+        shown = outputs_shown(campaign, suspects)
+        for address in channels:
+            output = shown.get(address)
+            self.outputs[address] = output if self.outputs.get(address, output) == output else None
+
+    def findings(self) -> list[Finding]:
+        by_address = defaultdict(list)
+        for site in sorted(self._hits):
+            by_address[site[0]].append(site)
+        self._firmware.locate(
+            place for address, calls, _ in self._hits for place in (address, *calls)
         )
-    return findings
+        return [self._finding(address, sites) for address, sites in by_address.items()]
+
+    def _cause(self, hit: Hit) -> _Cause:
+        return self._causes[hit.column.address, hit.column.channel, hit.excuse != NONE]
+
+    def _finding(self, address: int, sites: list[_Site]) -> Finding:
+        """Told by its lowest order, on the paths that nothing excuses if there are any."""
+        telling = [site for site in sites if site[2] == NONE] or sites
+        hits = [hit for site in telling for hit, _ in self._hits[site]]
+        best, widest = min(hits, key=_precedence), defaultdict[int, float](float)
+        for hit in hits:
+            widest[hit.column.channel] = max(widest[hit.column.channel], hit.gap)
+        found = {
+            channel: self._causes[address, channel, best.excuse != NONE]
+            for channel in sorted(widest)
+        }
+        gaps = {
+            name: widest[channel]
+            for channel, cause in found.items()
+            for name in self._channels[channel]
+            if name in cause.components
+        }
+        met = sorted(
+            (each for cause in found.values() for each in cause.transitions),
+            key=lambda each: -each[0],
+        )
+        partners = tuple(place_of(self._firmware, column.address) for column in best.partners)
+        return replace(
+            bare_finding(self._firmware, "power", address, self._excuses.reason(best.excuse)),
+            components=tuple(gaps),
+            t=best.t,
+            order=best.order,
+            test=best.test,
+            effect=best.effect,
+            gaps=tuple(gaps.values()),
+            visits=sum(self._visits[site] for site in telling) or 1,
+            transitions=tuple(transition for _, transition in met),
+            partner=partners[0] if partners else None,
+            third=partners[1] if partners[1:] else None,
+            paths=tuple(map(self._path, sites)),
+        )
+
+    def _path(self, site: _Site) -> CallPath:
+        gaps: dict[tuple[str, str], Gap] = {}
+        for hit, inputs in self._hits[site]:
+            for name in sorted(self._cause(hit).components):
+                if (name, inputs) not in gaps:
+                    gaps[name, inputs] = Gap(
+                        name, inputs, hit.gap, hit.error, max(hit.visits, 1), hit.order, hit.test
+                    )
+        return call_path(
+            self._firmware,
+            *site[:2],
+            secrets=self._secrets,
+            visits=self._visits[site] or 1,
+            gaps=tuple(gaps[key] for key in sorted(gaps)),
+            declassified=self._excuses.reason(site[2]),
+        )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -17,9 +17,12 @@ class Labelled:
 
     def __init__(self, bench: Bench, labels: Function, groups: int) -> None:
         self.population, self.groups, self.pairs = population_of(bench.setup), groups, [(1, 0)]
+        self.names = {(1, 0): "labels"}
         self._bench, self._labels = bench, labels
 
-    def batches(self, numbers: Numbers) -> Iterator[tuple[int, Batch]]:
+    def batches(
+        self, numbers: Numbers, groups: Collection[int] | None = None
+    ) -> Iterator[tuple[int, Batch]]:
         values = self.population.values(numbers, FRESH)
         batch = self.population.pack(numbers, values)
         after = self._bench.outputs_of(self.population, batch)
@@ -31,8 +34,8 @@ class Labelled:
             raise LeaklabError(
                 f"the labels must be one whole number from 0 to {self.groups - 1} for each trace"
             )
-        for group in np.unique(labels):
-            yield int(group), (numbers[labels == group], batch[1][labels == group])
+        for group in (g for g in np.unique(labels).tolist() if groups is None or g in groups):
+            yield group, (numbers[labels == group], batch[1][labels == group])
 
     def batch(self, numbers: Numbers, group: int) -> Batch:
         return self.population.batch(numbers, FRESH)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from leaklab._assessment.simulated_campaign import SimulatedCampaign
 from leaklab._assessment.sums import Column, PositionSums, Reals
-from leaklab._findings.finding import Finding
 from leaklab._simulation.bench import open_bench
 
 #: For each group, and again for group 0: several times the terms that may explain a sample.
@@ -20,13 +19,14 @@ _MOST_BYTES, _MOST_COLUMNS = 4096, 20_000
 _EXACT = 1e-6
 
 
-def outputs_shown(campaign: SimulatedCampaign, findings: Sequence[Finding]) -> dict[int, str]:
-    """By address, the output of which every leaking sample there is an exact function."""
+def outputs_shown(
+    campaign: SimulatedCampaign, suspects: Mapping[int, Sequence[int]]
+) -> dict[int, str]:
+    """By address, the output of which every sample in its suspect channels is an exact function."""
     setup = campaign.bench.setup
     buffers = setup.target.manifest.buffers
     names = [n for n, b in buffers.items() if b.role == "output" and b.shares == 1]
     names = [name for name in names if buffers[name].size <= _MOST_BYTES]
-    suspects = [each for each in findings if each.order == 1 and not each.declassified]
     is_exact = isinstance(campaign.sums, PositionSums) and not setup.model.noise
     if not (names and suspects and is_exact and setup.engine == "lockstep"):
         return {}
@@ -40,13 +40,11 @@ def outputs_shown(campaign: SimulatedCampaign, findings: Sequence[Finding]) -> d
     return {address: possible[0] for address, possible in shown.items() if possible}
 
 
-def _columns(campaign: SimulatedCampaign, findings: Sequence[Finding]) -> dict[int, list[Column]]:
+def _columns(
+    campaign: SimulatedCampaign, leaking: Mapping[int, Sequence[int]]
+) -> dict[int, list[Column]]:
     """Every visit of each instruction, in the channels that leak."""
-    addresses, channels = campaign.sums.grid.addresses, campaign.sums.channels
-    leaking = {
-        each.address: [n for n, names in enumerate(channels) if set(names) & set(each.components)]
-        for each in findings
-    }
+    addresses = campaign.sums.grid.addresses
     positions = np.flatnonzero(np.isin(addresses, list(leaking)))
     columns: dict[int, list[Column]] = defaultdict(list)
     for position, address in zip(positions.tolist(), addresses[positions].tolist(), strict=True):

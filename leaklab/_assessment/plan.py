@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from leaklab._inputs.classes import claimed_order
 from leaklab._simulation.setup import check_trace_count
 from leaklab._support.plugins import Function
+from leaklab._target.manifest import Manifest
 from leaklab.errors import LeaklabError
 
 _MOST_CHECKPOINTS = 10_000
+HIGHEST_ORDER = 3
+#: Each further share hides a leak under the variance of one more word.
+_TRACES_BY_ORDER = {1: 1, 2: 1, 3: 4}
 
 
 @dataclass(frozen=True)
@@ -19,17 +24,29 @@ class Plan:
     traces: int
     order: int = 1
     bivariate: bool = False
-    distance: int = 1000
+    """Also test products of samples at different times, up to `order` of them."""
+    distance: int | None = None
+    """How far apart those may lie. None stands for any distance."""
     separate: bool = False
     vary: str | None = None
     labels: str | Function | None = None
     against: Literal["fixed", "random"] = "fixed"
-    fixed_values: int = 3
+    fixed_values: int | None = None
+    classes: Sequence[str] | None = None
     every: int | None = None
     addresses: bool = False
     controls: bool = True
     memory: int = 4096
+    budget: float = 1
+    """Scales the work that may be spent on tuples, on probing and on rare instructions."""
     power: bool = True
+    distributions: bool = False
+    """As the gate does: for a target with shares, also test the distribution of each word."""
+    probing: bool = False
+    follows_shares: bool = False
+    """No order was asked for, so test the one that the target's shares claim."""
+    scales_traces: bool = False
+    """No number of traces was asked for, so `traces` grows with the order."""
     thorough: bool = False
     """Look again at every doubtful exceedance, even when the verdict is `leak` without it."""
     explain: bool = True
@@ -40,10 +57,12 @@ class Plan:
     def __post_init__(self) -> None:
         check_trace_count(self.traces, fewest=4)
         problems = {
-            "--order must be 1, 2 or 3": self.order not in (1, 2, 3),
-            "--bivariate is a second-order test; add --order 2": self.bivariate and self.order != 2,
-            "--fixed-values must be from 1 to 64": not 1 <= self.fixed_values <= 64,
-            "--distance and --memory must be positive": min(self.distance, self.memory) < 1,
+            "--order must be 1, 2 or 3": self.order not in range(1, HIGHEST_ORDER + 1),
+            "--bivariate is a higher-order test; add --order 2": self.bivariate and self.order < 2,
+            "--distance and --memory must be positive": (
+                self.memory < 1 or (self.distance is not None and self.distance < 1)
+            ),
+            "--budget must be from 0.001 to 1,000,000": not 1e-3 <= self.budget <= 1e6,
             "--against must be fixed or random": self.against not in ("fixed", "random"),
             "--labels makes the classes, so it cannot go with --vary": self.labels and self.vary,
             f"--every must be at least 4, and give at most {_MOST_CHECKPOINTS:,} points": (
@@ -52,3 +71,20 @@ class Plan:
         }
         for problem in (text for text, found in problems.items() if found):
             raise LeaklabError(problem)
+
+    @property
+    def has_secret_classes(self) -> bool:
+        return self.against == "fixed" and not self.labels
+
+    def for_target(self, manifest: Manifest) -> Plan:
+        """With the defaults that depend on the shares. The gate tests any order across time."""
+        order = self.order
+        if self.follows_shares:
+            order = min(max(claimed_order(manifest, self.vary), order), HIGHEST_ORDER)
+        return replace(
+            self,
+            order=order,
+            traces=self.traces * (_TRACES_BY_ORDER[order] if self.scales_traces else 1),
+            bivariate=self.bivariate or (self.distributions and order > 1),
+            scales_traces=False,
+        )

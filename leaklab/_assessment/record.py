@@ -35,7 +35,7 @@ class AssessmentRecord:
     max_t: float
     """The largest |t| outside declassified code; infinite where two constants differ."""
     detectable_effect: float
-    """The smallest first-order gap, in standard deviations, found nine times in ten."""
+    """The smallest gap found nine times in ten at `order`, in a sample's standard deviations."""
     t_by_order: NDArray[np.float64] = field(repr=False)
     """(orders, samples): the t of greatest magnitude over fixed values and components."""
     addresses: NDArray[np.uint32] = field(repr=False)
@@ -56,6 +56,10 @@ class AssessmentRecord:
     """None for stored traces. Then `unconfirmed` and `untested` list samples, and costs are NaN."""
     sources: dict[int, Frame] = field(repr=False, default_factory=dict)
     """Where in the source each address lies, if stored traces say."""
+    classes: tuple[str, ...] = ()
+    """The names of the input classes that were tested."""
+    detectable_bits: float = math.nan
+    """`detectable_effect` as a number of bits of the secret, within one word."""
 
     @property
     def leaks(self) -> bool:
@@ -102,6 +106,7 @@ class AssessmentRecord:
             "reasons": self.reasons,
             "traces": self.traces,
             "fixed_values": self.fixed_values,
+            "classes": list(self.classes),
             "emulated_traces": self.emulated_traces,
             "samples": self.samples,
             "order": self.order,
@@ -112,6 +117,9 @@ class AssessmentRecord:
                 np.abs(self.t_by_order[np.isfinite(self.t_by_order)]).max(initial=0)
             ),
             **statistic("detectable_effect", effect, "infinite: too few traces to confirm any"),
+            "detectable_bits": self.detectable_bits
+            if math.isfinite(self.detectable_bits)
+            else None,
             "history": [{"traces": traces, "max_finite_t": peak} for traces, peak in self.history],
             "unconfirmed": self.unconfirmed,
             "untested": self.untested,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
@@ -16,7 +16,7 @@ from leaklab._assessment.sums import PositionSums
 from leaklab._support.files import replacing
 from leaklab.errors import LeaklabError
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 
 
 def numbers(traces: int, index: int, count: int) -> range:
@@ -39,32 +39,34 @@ def _identity(campaign: SimulatedCampaign) -> str:
     return hashlib.sha256(repr((setup.to_json(), model, inputs)).encode()).hexdigest()
 
 
-def write(campaign: SimulatedCampaign, traces: range, path: Path) -> None:
-    table = _table(campaign)
-    campaign.add(traces, traces.stop)
-    heading = {
-        "format_version": _FORMAT_VERSION,
-        "identity": _identity(campaign),
-        "start": traces.start,
-        "stop": traces.stop,
-        "counts": campaign.counts,
-        "costs": campaign.costs.tolist(),
-    }
+def write(campaigns: Iterable[SimulatedCampaign], traces: range, path: Path) -> None:
+    """These traces of each round."""
     with replacing(path) as scratch, ZipFile(scratch, "w") as archive:
-        archive.writestr("heading.json", json.dumps(heading))
-        archive.writestr("sums", table.to_bytes())
+        for number, campaign in enumerate(campaigns):
+            table = _table(campaign)
+            campaign.add(traces, traces.stop)
+            heading = {
+                "format_version": _FORMAT_VERSION,
+                "identity": _identity(campaign),
+                "start": traces.start,
+                "stop": traces.stop,
+                "counts": campaign.counts,
+                "costs": campaign.costs.tolist(),
+            }
+            archive.writestr(f"{number}/heading.json", json.dumps(heading))
+            archive.writestr(f"{number}/sums", table.to_bytes())
 
 
-def merge(campaign: SimulatedCampaign, paths: Sequence[Path], traces: int) -> None:
-    """`paths` must hold all of the traces, in order."""
+def merge(campaign: SimulatedCampaign, number: int, paths: Sequence[Path], traces: int) -> None:
+    """Takes in the round of that `number`. `paths` must hold all of the traces, in order."""
     for path in paths:
         try:
             with ZipFile(path) as archive:
-                heading = json.loads(archive.read("heading.json"))
+                heading = json.loads(archive.read(f"{number}/heading.json"))
                 expected = (_FORMAT_VERSION, _identity(campaign), campaign.traces)
                 if (heading["format_version"], heading["identity"], heading["start"]) != expected:
                     raise ValueError("it is of another campaign, or out of order")
-                _table(campaign).absorb(archive.read("sums"))
+                _table(campaign).absorb(archive.read(f"{number}/sums"))
         except (OSError, BadZipFile, KeyError, ValueError) as error:
             raise LeaklabError(f"cannot merge the shard {path}: {error}; delete it") from error
         campaign.counts = [a + b for a, b in zip(campaign.counts, heading["counts"], strict=True)]

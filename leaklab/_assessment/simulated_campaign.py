@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -23,7 +22,7 @@ class SimulatedCampaign(Campaign):
     def __init__(
         self, bench: Bench, classes: Classes, *, order: int, separate: bool, memory: int
     ) -> None:
-        self.bench, self.classes = bench, classes
+        self.bench, self.classes, self.progress = bench, classes, bench.setup.progress
         self.instructions = bench.pilot(classes.batch(np.ones(1, np.uint32), 0))
         sums = (
             PositionSums(bench, order, classes.groups, separate, memory)
@@ -45,22 +44,39 @@ class SimulatedCampaign(Campaign):
         for group, batch in self.batches(numbers):
             self.costs[group] += self.sums.add(batch, group)[:, 1:].sum(axis=0)
             self.counts[group] += len(batch[0])
-            self.bench.setup.progress(min(int(batch[0][-1]) + 1, numbers.stop), planned)
+            self.progress(min(int(batch[0][-1]) + 1, numbers.stop), planned)
 
-    def batches(self, numbers: range, kept_bytes: int = 0) -> Iterator[tuple[int, Batch]]:
+    def batches(
+        self, numbers: range, kept_bytes: int = 0, groups: Collection[int] | None = None
+    ) -> Iterator[tuple[int, Batch]]:
         if isinstance(self.sums, SimulatedTimeSums):
             kept_bytes += self.bench.bytes_per_recording(self.instructions)
         # Classes alternate, so a chunk of pairs gives each group whole batches.
         pairs = range(numbers.start, numbers.stop, 2)
         chunks = self.bench.chunks(pairs, self.instructions, kept_bytes)
         spans = (np.arange(c[0], min(c[-1] + 2, numbers.stop), dtype=np.uint32) for c in chunks)
-        batches = itertools.chain.from_iterable(map(self.classes.batches, spans))
+        batches = (batch for span in spans for batch in self.classes.batches(span, groups))
         return _ahead(batches) if self.bench.setup.threads > 1 else batches
 
-    def gather(self, numbers: range, columns: Sequence[Column]) -> Iterator[tuple[int, Reals]]:
+    def gather(
+        self, numbers: range, columns: Sequence[Column], groups: Collection[int] | None = None
+    ) -> Iterator[tuple[int, Reals]]:
         """Each group's traces at these columns, a batch at a time."""
-        for group, batch in self.batches(numbers, kept_bytes=32 * len(columns)):
+        for group, batch in self.batches(numbers, 32 * len(columns), groups):
             yield group, self.sums.gather(batch, columns, self.rare)
+
+    def tiles(
+        self, numbers: range, size: int, groups: Collection[int]
+    ) -> Iterator[tuple[int, Batch]]:
+        """Batches of at most `size` traces whatever the threads, for sums that round."""
+        for start in numbers[:: 2 * size]:
+            span = np.arange(start, min(start + 2 * size, numbers.stop), dtype=np.uint32)
+            yield from self.classes.batches(span, groups)
+
+    @property
+    def positions(self) -> PositionSums:
+        assert isinstance(self.sums, PositionSums)
+        return self.sums
 
     @property
     def dependent(self) -> int:

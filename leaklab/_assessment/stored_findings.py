@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from leaklab._assessment.detection import Hit
+from leaklab._assessment.hits import Hit
 from leaklab._findings.finding import Finding
 from leaklab._target.firmware import Frame
 from leaklab._tracefiles.tracefile import TraceFile

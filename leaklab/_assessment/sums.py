@@ -20,6 +20,8 @@ Counts = NDArray[np.int64]
 #: t and its evidence, each by order, channel and column.
 Tests = tuple[Reals, NDArray[np.float32]]
 Pair = tuple[int, int]
+#: The threshold, the evidence needed, and the fewest visits of a position that is not rare.
+Limits = tuple[float, float, int]
 
 
 class Column(NamedTuple):
@@ -35,8 +37,8 @@ class PositionSums:
 
     def __init__(self, bench: Bench, order: int, groups: int, separate: bool, memory: int) -> None:
         self._emulator, model = bench.emulator, bench.setup.model
-        self.channels, self._model = model.channels(separate), model.native(separate)
-        self.table = _native.Table(self._model, order, groups, memory)
+        self.channels, self.model = model.channels(separate), model.native(separate)
+        self.table = _native.Table(self.model, order, groups, memory)
         lightest = min(map(abs, model.weights.values()), default=1e300)
         if max(lightest, model.noise) * self.table.scale < 1:
             raise LeaklabError(
@@ -46,7 +48,7 @@ class PositionSums:
 
     def add(self, batch: Batch, group: int) -> NDArray[np.uint64]:
         """Returns each trace's costs."""
-        return self._emulator.accumulate(batch, self._model, self.table, group)[1]
+        return self._emulator.accumulate(batch, self.model, self.table, group)[1]
 
     def peak(self, pair: Pair, fewest: int) -> float:
         return self.table.peak(pair, fewest)
@@ -71,6 +73,24 @@ class PositionSums:
     def test(self, pair: Pair) -> Tests:
         return self.table.test(pair)
 
+    def screen(self, pair: Pair, limits: Limits, curves: Reals) -> Reals:
+        return self.table.screen(pair, limits, curves)
+
+    def widest(self, group: int) -> float:
+        """The greatest variance of any sample."""
+        return self.table.widest(group)
+
+    @functools.cached_property
+    def varies(self) -> NDArray[np.bool_]:
+        """By position and channel: whether any two traces differ there."""
+        return self.table.varies()
+
+    def keys(self) -> NDArray[np.uint64]:
+        """A name for each position, which is the same in any campaign of this target."""
+        lengths = self.blocks[0][:, 0].astype(np.int64)
+        offsets = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+        return np.repeat(self.table.digests(), lengths) + offsets.astype(np.uint64)
+
     def gather(self, batch: Batch, columns: Sequence[Column], rare: NDArray[np.bool_]) -> Reals:
         """Each trace's mean in each of these distinct columns, or NaN where it has no sample."""
         by_position = np.full((len(rare), len(self.channels)), -1, np.int32)
@@ -81,7 +101,7 @@ class PositionSums:
             else:
                 by_position[position, channel] = index
         chosen = (len(columns), by_position, rare)
-        return self._emulator.gather(batch, self._model, self.table, chosen, pools)
+        return self._emulator.gather(batch, self.model, self.table, chosen, pools)
 
     def witnesses(self) -> set[tuple[int, int]]:
         """The (trace number, group) of a few traces that between them reach every block."""
@@ -116,6 +136,15 @@ class TimeSums:
 
     def test(self, pair: Pair) -> Tests:
         return self._columns.test(pair)
+
+    def screen(self, pair: Pair, limits: Limits, curves: Reals) -> Reals:
+        return self._columns.screen(pair, limits, curves)
+
+    def widest(self, group: int) -> float:
+        return float(self.spread(group)[1].max(initial=0))
+
+    def keys(self) -> NDArray[np.uint64]:
+        return np.arange(len(self._addresses), dtype=np.uint64)
 
 
 class SimulatedTimeSums(TimeSums):

@@ -19,7 +19,7 @@ def timing(
     traces: Annotated[int, Option(metavar="N", help="How many calls.")] = 1000,
     test: Annotated[bool, Option(help="Also compare fixed secrets with random ones.")] = True,
     vary: options.Vary = None,
-    fixed_values: options.FixedValues = 3,
+    fixed_values: options.FixedValues = None,
     threads: Annotated[int | None, Option(metavar="N", help="Default: every core.")] = None,
     out: Annotated[
         Path | None, Option(metavar="FILE.csv", help="Write each call's counts.")

@@ -76,11 +76,16 @@ def check(
     traces: Annotated[
         int | None, Option(metavar="N", help="Default: 10,000; 256 for timing.")
     ] = None,
-    order: options.Order = 1,
+    order: Annotated[
+        int | None, Option(metavar="K", help="Default: one less than the shares.")
+    ] = None,
+    probing: Annotated[bool, Option("--probing", help="Also test single bits.")] = False,
     bivariate: options.Bivariate = False,
-    distance: options.Distance = 1000,
+    distance: options.Distance = None,
     vary: options.Vary = None,
-    fixed_values: options.FixedValues = 3,
+    fixed_values: options.FixedValues = None,
+    classes: options.Classes = None,
+    budget: options.Budget = 1,
     addresses: options.Addresses = False,
     memory: options.Memory = 4096,
     as_json: options.AsJson = False,
@@ -103,10 +108,13 @@ def check(
             opts=opts.replace(",", " ").split(),
             traces=traces,
             order=order,
+            probing=probing,
             bivariate=bivariate,
             distance=distance,
             vary=vary,
             fixed_values=fixed_values,
+            classes=classes.replace(",", " ").split() if classes else None,
+            budget=budget,
             addresses=addresses,
             memory=memory,
             **dataclasses.replace(flags, compiler=None, opt=None).options(progress),

@@ -38,13 +38,13 @@ Order = Annotated[int, Option(metavar="K", help="Test every order up to this one
 Bivariate = Annotated[
     bool, Option("--bivariate", help="Also test products of two samples; needs --order 2.")
 ]
-Distance = Annotated[int, Option(metavar="N", help="How far apart those two samples may be.")]
+Distance = Annotated[int | None, Option(metavar="N", help="Multiply no samples further apart.")]
 Vary = Annotated[
     str | None, Option(metavar="NAME", help="The buffer that differs between the classes.")
 ]
-FixedValues = Annotated[
-    int, Option(metavar="N", help="How many fixed values to try, unless one is pinned.")
-]
+FixedValues = Annotated[int | None, Option(metavar="N", help="Test the first N input classes.")]
+Classes = Annotated[str | None, Option(metavar="NAME,...", help="Test these input classes.")]
+Budget = Annotated[float, Option(metavar="X", help="Scale the work on tuples and on rare code.")]
 Addresses = Annotated[
     bool, Option("--addresses", help="Also report memory accesses at secret addresses.")
 ]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from leaklab import _native
 from leaklab._crosscheck.differences import first_difference, first_unequal, name_instruction
 from leaklab._crosscheck.programs import Call, Engines, Program
-from leaklab._inputs.population import Population, fixed_class
+from leaklab._inputs.population import FIXED_CLASS, Population
 from leaklab._models.model import Model, load_model
 from leaklab._support.plugins import load_function
 from leaklab._target.target import Target
@@ -55,7 +55,7 @@ def compare(
     target = target.sized_for(inputs or {})
     population = Population(target.manifest, seed=seed, masks=True, given=inputs)
     numbers = np.zeros(1, np.uint32)
-    values = population.values(numbers, fixed_class(0))
+    values = population.values(numbers, FIXED_CLASS)
     spec = target.layout.spec(seed=seed, masks=True, window=None, outputs=True)
     images = [bytes(region.image) for region in target.layout.regions]
     batch = population.pack(numbers, values)

@@ -13,6 +13,7 @@ from leaklab._support.files import MIB, read_text
 from leaklab._support.schema import Section, validate
 from leaklab.errors import LeaklabError
 
+FORMAT_VERSION = 2
 FILE_NAME = "experiment.json"
 MANIFEST = "target.toml"
 #: What a manifest says of building. An experiment holds the ELF instead, and starts no compiler.
@@ -33,7 +34,7 @@ class Build(Section):
 
 
 class Experiment(Section):
-    format_version: Literal[1]
+    format_version: Literal[1, 2]
     verb: Literal["attack", "snr", "tvla"]
     attack: str | None = None
     versions: dict[str, str]
@@ -77,10 +78,22 @@ def read_experiment(path: Path) -> Experiment:
         raise LeaklabError(f"the experiment {path} is not valid JSON: {error}") from error
     if not isinstance(content, dict):
         raise LeaklabError(f"{path} is no experiment; `--out DIR` writes one")
-    experiment = validate(Experiment, content, path)
+    experiment = validate(Experiment, content, path, newest=FORMAT_VERSION)
     if (experiment.build is None) == (experiment.trace_file is None):
         raise LeaklabError(f"{path} must have either a `build` or a `trace_file`")
     for manifest in experiment.build.operations.values() if experiment.build else ():
         if manifest.keys() & BUILD_KEYS or str(manifest.get("elf")) not in experiment.files:
             raise LeaklabError(f"{path} is damaged: each of its manifests must name a stored ELF")
-    return experiment
+    return _from_first_version(experiment) if experiment.format_version == 1 else experiment
+
+
+def _from_first_version(experiment: Experiment) -> Experiment:
+    """It had three input classes and then drawn ones, and a chain kept components together."""
+    options = dict(experiment.options)
+    if experiment.verb == "tvla" and experiment.build:
+        names = ["average", "sparse", "dense", *(f"drawn-{n}" for n in range(4, 65))]
+        count = options.pop("fixed_values", 3)
+        options["classes"] = names[:count] if isinstance(count, int) else count
+        if experiment.result.get("alignment") == "time":
+            options["separate"] = False
+    return experiment.model_copy(update={"options": options, "format_version": FORMAT_VERSION})

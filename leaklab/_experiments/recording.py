@@ -15,6 +15,7 @@ from typing import Any, Protocol, TypeVar, cast
 from leaklab._experiments.bundle import Bundle
 from leaklab._experiments.experiment_file import (
     FILE_NAME,
+    FORMAT_VERSION,
     digest_of_file,
     digest_of_result,
     read_experiment,
@@ -82,8 +83,11 @@ def record(
     stored = {name: bundle.option(name, value) for name, value in {"seed": 0, **kept}.items()}
     result.origin["notes"] = [*result.origin["notes"], *secrets_note(secrets)]
     printed = without_local_paths(json.loads(to_json(result.to_json())), ledger.current().inputs)
+    if printed.get("classes"):  # A later release may have other standard ones.
+        stored.pop("fixed_values", None)
+        stored["classes"] = printed["classes"]
     content = {
-        "format_version": 1,
+        "format_version": FORMAT_VERSION,
         **heading,
         "versions": versions_of(*_PACKAGES) | {"python": platform.python_version()},
         **source,

@@ -12,6 +12,9 @@ from leaklab._models.components import ACCELERATOR, remedy_for, shown_on
 from leaklab._target.firmware import Firmware, Frame
 
 Kind = Literal["power", "branch", "latency", "address"]
+#: What found a leak of power: a t-test of one sample, a test of one word's distribution or of its
+#: bits, or a t-test of the product of several samples.
+Test = Literal["moment", "distribution", "bits", "tuple"]
 INFINITE_T = "infinite: the statistic is constant in each class, and differs between them"
 _NO_T = "undefined: found by following the secret's bits, not by a statistic"
 
@@ -25,7 +28,14 @@ _REMEDIES = {
     "branch": "Compute both outcomes and select with a mask, or compare without stopping early.",
     "latency": "Replace it with multiplications and shifts whose time does not depend on the data.",
     "address": "Read the whole table and select with a mask, or compute the entry instead.",
-    "bivariate": "Two shares leak at second order by design; use more shares, or shuffle.",
+    "bivariate": (
+        "Between them these instructions handle all the shares. Keep shares apart and refresh "
+        "them; if each handles just one, only more shares or shuffling will help."
+    ),
+    "distribution": (
+        "Give every bit a uniform random bit of its own: this mask is narrow, biased or reused, or "
+        "the word holds two shares."
+    ),
     "order": "Shares are handled together; keep them in separate words and instructions.",
 }
 
@@ -71,8 +81,7 @@ class Gap:
     """At how many program positions this component leaks for this class."""
     order: int = 1
     """The lowest at which it leaks."""
-    test: Literal["moment", "distribution", "tuple"] = "moment"
-    """What found it: a t-test on one sample, else a test of its distribution, else of several."""
+    test: Test = "moment"
 
     @property
     def is_of_means(self) -> bool:
@@ -176,6 +185,8 @@ class Finding:
             return "shares combined over time"
         if self.order != 1:
             return "shares handled together"
+        if self.test in ("distribution", "bits"):
+            return "mask that is not uniform"
         met = [each.component for each in self.transitions]
         if remedy_for(self.components, met) == remedy_for((), ()):
             return "unmasked value"
@@ -183,10 +194,18 @@ class Finding:
             return "shares in one word"
         return f"transition in {_PLACES.get(met[0], self.transitions[0].meet_in)}"
 
+    test: Test | None = None
+    third: Place | None = None
+    """Beside `partner`, where three instructions leak together."""
+
     @property
     def others(self) -> list[Place]:
         """The other instructions that take part."""
-        places = [*(transition.earlier for transition in self.transitions), self.partner]
+        places = [
+            *(transition.earlier for transition in self.transitions),
+            self.partner,
+            self.third,
+        ]
         return [place for place in places if place]
 
     @property
@@ -199,6 +218,8 @@ class Finding:
             return _REMEDIES["accelerator"]
         if not self.is_masked:
             return _REMEDIES["unmasked"]
+        if self.order == 1 and self.test in ("distribution", "bits"):
+            return _REMEDIES["distribution"]
         if self.order != 1:
             return _REMEDIES["bivariate" if self.partner else "order"]
         return remedy_for(self.components, [each.component for each in self.transitions])

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from leaklab._assessment.controls import assess
 from leaklab._assessment.plan import Plan
-from leaklab._assessment.simulated import assess
 from leaklab._findings.finding import in_bits
 from leaklab._findings.listing import Listings
 from leaklab._findings.sources import Sources

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,22 +29,42 @@ Batch: TypeAlias = tuple[Numbers, Bytes]
 Values: TypeAlias = dict[str, Bytes]
 
 
+#: How a fixed value is made. `sparse` and `dense` have an eighth and seven eighths of their bits
+#: set, and `equal` copies a public input.
+Pattern: TypeAlias = Literal["drawn", "sparse", "dense", "zeros", "ones", "equal"]
+#: A generator that draws again until it likes the bytes must get ordinary ones in the end.
+_MOST_PATTERNED_STREAMS = 8
+
+
 @dataclass(frozen=True)
 class Mode:
     """Which inputs change from trace to trace. Those with the role `random` always do."""
 
     secret_varies: bool
     public_varies: bool
+    secret: Pattern = "drawn"
     choice: int = 0
-    """Which fixed value a secret that does not vary has."""
+    """Which of the secrets of that pattern; for `equal`, which public input."""
+    public: Pattern = "drawn"
+
+    @property
+    def with_random_secret(self) -> Mode:
+        return Mode(True, self.public_varies, public=self.public)
 
 
 FRESH = Mode(secret_varies=True, public_varies=True)
 RANDOM_CLASS = Mode(secret_varies=True, public_varies=False)
 
 
-def fixed_class(choice: int) -> Mode:
-    return Mode(secret_varies=False, public_varies=False, choice=choice)
+FIXED_CLASS = Mode(secret_varies=False, public_varies=False)
+
+
+#: Of a file of values, the row that stands for each pattern of public inputs.
+_PUBLIC_ROWS = {"drawn": 0, "zeros": 1, "ones": 2}
+
+
+def _pattern(mode: Mode, role: str) -> Pattern:
+    return mode.secret if role == "secret" else mode.public
 
 
 def parts(buffer: Buffer) -> list[ByteRange]:
@@ -100,6 +121,11 @@ class Population:
         """Whether the user chose the fixed value of all that varies."""
         return all(name in self.pinned for name, bits in self.secret_bits.items() if bits.any())
 
+    @functools.cached_property
+    def generated(self) -> set[str]:
+        """The buffers whose values are not simply uniform."""
+        return {*self._generate(np.ones(1, np.uint32), FRESH), *self._files}
+
     def batch(self, numbers: Numbers, mode: Mode) -> Batch:
         return self.pack(numbers, self.values(numbers, mode))
 
@@ -107,10 +133,29 @@ class Population:
         """Every buffer, unshared, with one row for each trace."""
         made = self._generate(numbers, mode)
         if self._vary and self._generator and mode.secret_varies:
-            steady = self._generate(numbers, fixed_class(0))
+            steady = self._generate(numbers, FIXED_CLASS)
             made = steady | {name: made[name] for name in made.keys() & {self._vary}}
         values = {name: self._value(name, numbers, mode, made.get(name)) for name in self._buffers}
+        if mode.secret == "equal":
+            values |= self._copies_of_publics(values, made, mode.choice)
         return values | self._carried(values, numbers, mode)
+
+    def _copies_of_publics(self, values: Values, made: Values, choice: int) -> Values:
+        """Each free secret with the bytes of a public input, first of one that is as long."""
+        buffers, copies = self._buffers, {}
+        publics = [
+            n for n, b in buffers.items() if b.size and self._role(n, parts(b)[0]) == "public"
+        ]
+        for name, bits in self.secret_bits.items():
+            own = buffers[name]
+            alike = [other for other in publics if other != name]
+            alike.sort(key=lambda other: buffers[other].size != own.size)
+            is_free = name not in made and name not in self.pinned and not own.file
+            if is_free and choice < len(alike):
+                source = values[alike[choice]]
+                copied = source[:, (np.cumsum(bits != 0) - 1) % source.shape[1]]
+                copies[name] = sharing.reduced(own, np.where(bits != 0, copied, values[name]))
+        return copies
 
     def _carried(self, fresh: Values, numbers: Numbers, mode: Mode) -> Values:
         names = [name for name, buffer in self._buffers.items() if buffer.carried]
@@ -173,10 +218,11 @@ class Population:
                 value[:, where] = made[:, where]
             elif (rows := self._files.get(name)) is not None:
                 # Classes alternate in an assessment, and each must see every row.
-                index = (
-                    numbers // (1 + self._assessing) if varies else mode.choice * (role == "secret")
-                )
+                fixed = mode.choice if role == "secret" else _PUBLIC_ROWS[mode.public]
+                index = numbers // (1 + self._assessing) if varies else fixed
                 value[:, where] = rows[index % len(rows), where]
+            elif buffer.modulus and not varies and _pattern(mode, role) == "ones":
+                value[:, where] = sharing.greatest(buffer)[where]
             else:
                 draw = functools.partial(self._draw, numbers, mode, role, name)
                 value[:, where] = sharing.uniform(buffer, draw)[:, where]
@@ -186,13 +232,22 @@ class Population:
         if not self._generator:
             return {}
 
+        streams: dict[str, set[str]] = defaultdict(set)
+
         def draw(role: str, name: str, size: int) -> Bytes:
             varied = self._buffers.get(self._vary or "")
             if role == "public" and varied and varied.role == "public":
                 role = "secret"
             elif role == "secret" and varied and varied.role == "public":
                 role = "public"
-            rows = self._draw(numbers, mode, role, f"generator {role} {name}", size)
+            streams[role].add(name)
+            own = mode
+            if len(streams[role]) > _MOST_PATTERNED_STREAMS and _pattern(mode, role) in (
+                "zeros",
+                "ones",
+            ):
+                own = replace(mode, secret="drawn", public="drawn")
+            rows = self._draw(numbers, own, role, f"generator {role} {name}", size)
             return np.broadcast_to(rows, (len(numbers), size)).copy() if len(rows) == 1 else rows
 
         sizes = {name: buffer.size for name, buffer in self._buffers.items()}
@@ -209,11 +264,15 @@ class Population:
         """A row for each trace, or one row for all."""
         if {"secret": mode.secret_varies, "public": mode.public_varies}.get(role, True):
             return self._fresh(f"fresh {name}", numbers, size)
-        choice = mode.choice if role == "secret" else 0
+        pattern, choice = _pattern(mode, role), mode.choice if role == "secret" else 0
+        if pattern in ("zeros", "ones"):
+            return np.full((1, size), 0xFF * (pattern == "ones"), np.uint8)
         rows = self._fresh(f"fixed {name}", np.arange(3, dtype=np.uint32) + 3 * choice, size)
-        # A value of average weight hides at first order, so the next two are sparse and dense.
-        kinds = [rows[0], np.bitwise_and.reduce(rows), np.bitwise_or.reduce(rows)]
-        return np.asarray(kinds[choice if choice < len(kinds) else 0])[np.newaxis]
+        if pattern in ("sparse", "dense"):
+            return np.asarray(
+                (np.bitwise_and if pattern == "sparse" else np.bitwise_or).reduce(rows)
+            )[np.newaxis]
+        return rows[:1]
 
     def _fresh(self, stream: str, numbers: Numbers, size: int) -> Bytes:
         return _native.random_bytes(self._seed, stream, numbers, size)

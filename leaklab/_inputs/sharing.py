@@ -29,6 +29,16 @@ def uniform(buffer: Buffer, draw: Callable[[int], Bytes]) -> Bytes:
     return _encode(buffer, wide % np.uint64(buffer.modulus))
 
 
+def reduced(buffer: Buffer, rows: Bytes) -> Bytes:
+    return _encode(buffer, elements(buffer, rows) % buffer.modulus) if buffer.modulus else rows
+
+
+def greatest(buffer: Buffer) -> Bytes:
+    """Every element one below the modulus."""
+    assert buffer.modulus
+    return _encode(buffer, np.full(buffer.size // buffer.element_width, buffer.modulus - 1))
+
+
 def split(buffer: Buffer, values: Bytes, masks: list[Bytes]) -> list[Bytes]:
     """The first share completes `masks`, which are the others."""
     if not masks:

@@ -6,7 +6,7 @@ import json
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias, cast
 
@@ -74,6 +74,10 @@ class Model:
     def is_by_position(self) -> bool:
         """Whether the engine's own samples are final, so that they can be summed by position."""
         return self.function is None and self.chain is None
+
+    def by_position(self) -> Model:
+        """Without what acts on whole traces, as far as that leaves anything."""
+        return self if self.function else replace(self, chain=None)
 
     def channels(self, separate: bool) -> list[tuple[str, ...]]:
         """The components in each stream of samples."""

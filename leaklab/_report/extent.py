@@ -12,9 +12,17 @@ def doubts(result: AssessmentRecord) -> list[str]:
     return [f"Not conclusive: {reason}." for reason in result.reasons]
 
 
+def sensitivity(result: AssessmentRecord) -> str:
+    gap = f"gap of {result.detectable_effect:.2g} standard deviations"
+    if result.order == 1:
+        return f"A first-order {gap} would have been found."
+    bits = f", or {result.detectable_bits:.2g} bits of one word," * (result.target is not None)
+    return f"At order {result.order} a {gap}{bits} would have been found."
+
+
 def of_assessment(result: AssessmentRecord, sources: Sources) -> list[str]:
     origin = result.origin
-    values = f" for each of {result.fixed_values} fixed values" if result.fixed_values > 1 else ""
+    values = f" for each of {result.fixed_values} input classes" if result.fixed_values > 1 else ""
     noise = f" with noise {origin['noise']:g}" if origin["noise"] else ""
     lines = doubts(result)
     if origin["power_tested"]:
@@ -24,10 +32,7 @@ def of_assessment(result: AssessmentRecord, sources: Sources) -> list[str]:
             f"{result.threshold:.2f}."
         )
         if result.verdict == "clean":
-            effect = result.detectable_effect
-            lines.append(
-                f"A first-order gap of {effect:.2g} standard deviations would have been found."
-            )
+            lines.append(sensitivity(result))
     else:
         lines.append(f"Timing alone was checked, over {result.samples:,} program positions.")
     if result.unconfirmed:

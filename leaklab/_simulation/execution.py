@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from leaklab._inputs.population import fixed_class
+from leaklab._inputs.population import FIXED_CLASS
 from leaklab._simulation.bench import open_bench, population_of
 from leaklab._simulation.setup import Setup
 
@@ -38,7 +38,7 @@ def run_once(setup: Setup) -> ExecutionRecord:
     """Run the target once. Inputs not given take their `fixed` value, or one from the seed."""
     population = population_of(setup)
     with open_bench(setup, outputs=True) as bench:
-        batch = population.batch(np.zeros(1, np.uint32), fixed_class(0))
+        batch = population.batch(np.zeros(1, np.uint32), FIXED_CLASS)
         outputs, costs = bench.emulator.execute(batch)
     buffers = {name: rows[0].tobytes() for name, rows in population.unpack(outputs).items()}
     returned, instructions, cycles = map(int, costs[0])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leaklab._inputs.population import FRESH, RANDOM_CLASS, Numbers, Population, Values, fixed_class
+from leaklab._inputs.population import FIXED_CLASS, FRESH, RANDOM_CLASS, Numbers, Population, Values
 from leaklab._simulation.bench import TraceBatch, open_bench, population_of
 from leaklab._simulation.setup import Setup
 
@@ -20,7 +20,7 @@ class Chunk(NamedTuple):
 
 def _in_two_classes(population: Population, numbers: Numbers) -> Values:
     """As in an assessment: even traces have the fixed secret, and odd ones a random one."""
-    fixed, random = (population.values(numbers, mode) for mode in (fixed_class(0), RANDOM_CLASS))
+    fixed, random = (population.values(numbers, mode) for mode in (FIXED_CLASS, RANDOM_CLASS))
     return {name: np.where(numbers[:, np.newaxis] % 2, random[name], fixed[name]) for name in fixed}
 
 

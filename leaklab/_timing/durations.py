@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 
 from leaklab._findings.excuses import NONE, Excuses
 from leaklab._findings.verdict import FALSE_ALARM, Verdict
-from leaklab._inputs.classes import check_variation, fixed_versus_random
+from leaklab._inputs.classes import check_variation
 from leaklab._inputs.population import FRESH, Batch, Numbers
 from leaklab._simulation.bench import Bench, open_bench, population_of
 from leaklab._simulation.setup import Setup
+from leaklab._simulation.usable_classes import usable_classes
 from leaklab._timing.tracking import dependences_in
 
 Counts = NDArray[np.int64]
@@ -55,7 +56,7 @@ class TimingRecord:
 
 
 def measure_durations(
-    setup: Setup, traces: int, test: bool, vary: str | None, fixed_values: int
+    setup: Setup, traces: int, test: bool, vary: str | None, fixed_values: int | None
 ) -> TimingRecord:
     origin = setup.target.to_json() | {"engine": setup.engine, "seed": setup.seed}
     origin["notes"] = [_ESTIMATED]
@@ -78,17 +79,23 @@ def _costs(bench: Bench, numbers: range, batch: Callable[[Numbers], Batch]) -> C
 
 
 def _test(
-    bench: Bench, traces: int, vary: str | None, fixed_values: int
+    bench: Bench, traces: int, vary: str | None, fixed_values: int | None
 ) -> tuple[Verdict, list[str], float, float, list[Counts]]:
     setup = bench.setup
     population = population_of(setup, vary=vary, assessing=True)
     check_variation(setup.target.manifest, population, setup.masks)
-    classes = fixed_versus_random(population, fixed_values)
-    random, *fixed = (
-        _costs(bench, range(group == 0, traces, 2), functools.partial(classes.batch, group=group))
+    classes, _ = usable_classes(bench, population, fixed_values)
+    randoms = {random for _, random in classes.pairs}
+    costs = [
+        _costs(
+            bench, range(group in randoms, traces, 2), functools.partial(classes.batch, group=group)
+        )
         for group in range(classes.groups)
+    ]
+    random, fixed = costs[0], [costs[group] for group, _ in classes.pairs]
+    distance = max(
+        _distance(a, b) for f, r in classes.pairs for a, b in zip(costs[f], costs[r], strict=True)
     )
-    distance = max(_distance(a, b) for each in fixed for a, b in zip(each, random, strict=True))
     # The bound of Dvoretzky, Kiefer and Wolfowitz for two samples, with Wei and Dudley's factor e.
     independent = max(traces // 2 // setup.target.manifest.chain, 1)
     tests = len(fixed) * len(MEASURES)

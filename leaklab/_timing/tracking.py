@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from leaklab._findings.excuses import Excuses
 from leaklab._findings.finding import Kind
 from leaklab._inputs.population import Batch, Population
@@ -28,3 +30,10 @@ def dependences_in(
         for kind, address, callers in found
         if addresses or kind != "address"
     }
+
+
+def instructions_on_secrets(
+    bench: Bench, population: Population, batches: Iterable[Batch]
+) -> set[int]:
+    """The addresses of those that read, write or overwrite a secret or a share in these traces."""
+    return {int(a) for batch in batches for a in bench.emulator.events(batch)[1][0][0][:, 0]}

@@ -129,7 +129,7 @@ def recover_exponent(request: Request) -> AttackRecord:
 
 
 def _timed(setup: Setup, numbers: range, choice: int) -> _Timed:
-    population, mode = population_of(setup), Mode(False, True, choice)
+    population, mode = population_of(setup), Mode(False, True, choice=choice)
     cycles, bases = [], list[int]()
     with open_bench(setup, outputs=True) as bench:
         outputs, costs = bench.emulator.execute(

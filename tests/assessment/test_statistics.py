@@ -12,7 +12,7 @@ from scipy import stats
 import leaklab
 from leaklab import _native
 from leaklab._assessment import statistics
-from leaklab._inputs.population import RANDOM_CLASS, fixed_class
+from leaklab._inputs.population import FIXED_CLASS, RANDOM_CLASS
 from leaklab._simulation.bench import open_bench, population_of
 from leaklab._simulation.setup import Setup
 
@@ -37,7 +37,7 @@ def both_classes(manifest, traces, **options):
     population, numbers = population_of(setup, assessing=True), np.arange(traces, dtype=np.uint32)
     with open_bench(setup) as bench:
         batches = (
-            population.batch(numbers[::2].copy(), fixed_class(0)),
+            population.batch(numbers[::2].copy(), FIXED_CLASS),
             population.batch(numbers[1::2].copy(), RANDOM_CLASS),
         )
         return [np.array(bench.record(batch).samples) for batch in batches]

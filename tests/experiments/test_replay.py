@@ -77,7 +77,7 @@ def test_saving_it_another_way_changes_nothing(experiment):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda e: e.update(format_version=2), "upgrade leaklab"),
+        (lambda e: e.update(format_version=99), "upgrade leaklab"),
         (lambda e: e.pop("result"), "'result' is missing"),
         (lambda e: e["texts"].update({"../escape.py": ""}), "texts"),
         (lambda e: e["options"].update(out="anywhere"), "may not name a file to write"),

@@ -21,8 +21,9 @@ from conftest import ROOT
 from workflow_runs import SMALL, finished_rules, summary_of
 
 import leaklab
+from leaklab._assessment.controls import assess
 from leaklab._assessment.plan import Plan
-from leaklab._assessment.simulated import assess, write_shard
+from leaklab._assessment.simulated import write_shard
 from leaklab._flows.settings import HOME, workflows
 from leaklab._simulation.setup import Setup
 

@@ -11,7 +11,7 @@ from conftest import need
 import leaklab
 from leaklab._crosscheck.comparison import known_answer
 from leaklab._crosscheck.programs import Engines, Program
-from leaklab._inputs.population import fixed_class
+from leaklab._inputs.population import FIXED_CLASS
 from leaklab._simulation.bench import population_of
 from leaklab._simulation.setup import Setup
 from leaklab._target.catalogue import find_manifest
@@ -42,7 +42,7 @@ def pair(p, q, variant="plain", **options):
 
 def check_against_the_model(name, **options):
     target = leaklab.build(name, **options)
-    values = population_of(Setup.of(target, {})).values(np.zeros(1, np.uint32), fixed_class(0))
+    values = population_of(Setup.of(target, {})).values(np.zeros(1, np.uint32), FIXED_CLASS)
     known = known_answer(target, {name: rows[0].tobytes() for name, rows in values.items()})
     done = leaklab.exec(target)
     assert known and known == {
@@ -133,7 +133,7 @@ def refreshed(name, shares, output, **inputs):
     program = Program(setup.target.firmware, spec, [bytes(r.image) for r in layout.regions], ())
     with Engines(["unicorn"]).open("unicorn", program, alone=True) as emulator:
         for number in np.arange(100, dtype=np.uint32)[:, None]:
-            values = population.values(number, fixed_class(0))
+            values = population.values(number, FIXED_CLASS)
             values["shares"] = np.frombuffer(shares, np.uint8)[None]
             found = population.unpack(emulator.execute(population.pack(number, values))[0])
             outputs.add(found[output].tobytes())

@@ -6,7 +6,7 @@ mod state;
 
 use emulation::lanes::{Lanes, Mask, first};
 use emulation::spec::Spec;
-use emulation::{Cause, Probe, Step, Trace, Visit};
+use emulation::{Cause, Copied, Probe, Step, Trace, Visit};
 use rustc_hash::FxHashMap;
 
 use crate::feeds::Place;
@@ -93,8 +93,8 @@ fn identify<const N: usize>(
 }
 
 impl<const N: usize, T: Notes> Probe<N> for Dataflow<'_, N, T> {
-    fn start(&mut self, traces: &[Trace]) {
-        self.state.start(traces);
+    fn start(&mut self, _: &[Trace]) {
+        self.state.start();
     }
 
     fn call(&mut self) {
@@ -113,6 +113,10 @@ impl<const N: usize, T: Notes> Probe<N> for Dataflow<'_, N, T> {
 
     fn stubbed(&mut self, _: usize, address: Option<u32>, size: u32) {
         self.state.stubbed(address, size);
+    }
+
+    fn copied(&mut self, _: usize, copied: Copied) {
+        self.state.copied(copied);
     }
 
     fn step(&mut self, step: &Step<N>) {

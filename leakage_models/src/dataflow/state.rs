@@ -5,7 +5,7 @@
 use emulation::isa::*;
 use emulation::lanes::{Lanes, Mask, each, first, union};
 use emulation::spec::Spec;
-use emulation::{Access, Step, Trace};
+use emulation::{Access, Copied, Place, Step};
 use rustc_hash::FxHashMap;
 
 use super::graph::{CONSTANT, Graph, Id, Share, UNKNOWN};
@@ -32,7 +32,6 @@ pub struct State<'a, const N: usize> {
     inputs: &'a [Input],
     /// What a stub or the generator gives.
     born: Input,
-    rows: Vec<Vec<u8>>,
     pub registers: [Id; REGISTERS],
     flags: [Id; 8],
     bytes: FxHashMap<u32, Byte>,
@@ -56,12 +55,11 @@ pub fn varying<const N: usize>(word: &Lanes<N>) -> u32 {
 
 impl<'a, const N: usize> State<'a, N> {
     pub fn new(spec: &'a Spec, inputs: &'a [Input], born: Input) -> Self {
-        let (graph, rows, flags, bytes) = Default::default();
-        Self { graph, spec, inputs, born, rows, registers: [CONSTANT; REGISTERS], flags, bytes }
+        let (graph, flags, bytes) = Default::default();
+        Self { graph, spec, inputs, born, registers: [CONSTANT; REGISTERS], flags, bytes }
     }
 
-    pub fn start(&mut self, traces: &[Trace]) {
-        self.rows = traces.iter().map(|trace| trace.input.to_vec()).collect();
+    pub fn start(&mut self) {
         let addresses = self.spec.inputs.iter().flat_map(|each| each.start..each.start + each.size);
         for (address, &input) in addresses.zip(self.inputs) {
             let byte = self.byte_of(input);
@@ -91,22 +89,25 @@ impl<'a, const N: usize> State<'a, N> {
     /// The lab wrote `size` bytes in one lane, or r0 if there is no address.
     pub fn stubbed(&mut self, address: Option<u32>, size: u32) {
         let Some(start) = address else {
-            return self.registers[0] = self.newborn();
+            return (0..1 + usize::from(size > 4)).for_each(|r| self.registers[r] = self.newborn());
         };
         let byte = self.byte_of(self.born);
         self.bytes.extend((0..size).map(|offset| (start.wrapping_add(offset), byte)));
     }
 
-    /// A word that varies though nothing varying went there: an argument taken from a buffer,
-    /// or else a constant that a branch chose.
-    fn explain(&mut self, word: &Lanes<N>) -> Id {
-        let holds = |offset: usize| {
-            self.rows.iter().zip(word.iter()).all(|(row, w)| row[offset..][..4] == w.to_le_bytes())
+    /// The lab moved a value in one lane, as it does in all.
+    pub fn copied(&mut self, Copied { from, to, size, filled, keeps_bits }: Copied) {
+        let value = match from {
+            Place::Register(register) => self.registers[usize::from(register)],
+            Place::Memory(start) => self.read(start, size),
         };
-        let found = (0..self.inputs.len().saturating_sub(3)).find(|&offset| holds(offset));
-        let mut addresses =
-            self.spec.inputs.iter().flat_map(|each| each.start..each.start + each.size);
-        found.and_then(|offset| addresses.nth(offset)).map_or(UNKNOWN, |start| self.read(start, 4))
+        let value = if keeps_bits { value } else { self.graph.function([value]) };
+        match to {
+            Place::Register(register) => self.registers[usize::from(register)] = value,
+            Place::Memory(start) => {
+                self.bytes.extend((0..filled).map(|i| (start + u32::from(i), Byte::Of(value, i))));
+            }
+        }
     }
 
     fn read(&mut self, start: u32, size: u8) -> Id {
@@ -161,7 +162,7 @@ impl<'a, const N: usize> State<'a, N> {
             let is_generator = self.spec.rngs.iter().any(|rng| rng.start + 8 == starts[0]);
             old = match is_whole && varying(&access.value) != 0 {
                 _ if is_generator => self.newborn(),
-                true => self.explain(&access.value),
+                true => UNKNOWN,
                 false => CONSTANT,
             };
         }
@@ -239,7 +240,8 @@ impl<'a, const N: usize> State<'a, N> {
             if varying(word) == 0 {
                 self.registers[register] = CONSTANT;
             } else if self.registers[register] == CONSTANT {
-                self.registers[register] = self.explain(word);
+                // Nothing that varies went there, so a branch chose among constants.
+                self.registers[register] = UNKNOWN;
             }
         }
         for (_, start, bytes) in step.memory.draw().into_iter().flat_map(|draw| &draw.stored) {

@@ -11,8 +11,8 @@ from typing import Any, Unpack
 
 import leaklab
 from leaklab._api.assessment import Assessment
+from leaklab._assessment.controls import assess as assess_target
 from leaklab._assessment.plan import Plan
-from leaklab._assessment.simulated import assess as assess_target
 from leaklab._assessment.simulated import write_shard
 from leaklab._flows.step import reporting_failure
 from leaklab._flows.wiring import remembered

@@ -14,9 +14,9 @@ import leaklab
 from leaklab._assessment.campaign import checkpoints
 from leaklab._assessment.simulated_campaign import SimulatedCampaign
 from leaklab._findings.grid import Grid
-from leaklab._inputs.classes import fixed_versus_random
 from leaklab._simulation.bench import BATCH, open_bench, population_of
 from leaklab._simulation.setup import Options, Setup
+from leaklab._simulation.usable_classes import usable_classes
 from leaklab._support.files import MIB, to_json, write_text
 from leaklab._target.firmware import Firmware
 from leaklab._target.manifest import Stub
@@ -210,7 +210,7 @@ def _follow(
     setup = Setup.of(target, options)
     curves = []
     with open_bench(setup) as bench:
-        classes = fixed_versus_random(population_of(setup, assessing=True), 1)
+        classes = usable_classes(bench, population_of(setup, assessing=True), 1)[0]
         campaign = SimulatedCampaign(bench, classes, order=1, separate=False, memory=1024 * MIB)
         for stop in stops:
             campaign.run([stop])

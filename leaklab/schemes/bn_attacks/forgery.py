@@ -11,12 +11,12 @@ from leaklab._attacks.profiling import derangement
 from leaklab._attacks.record import AttackRecord
 from leaklab._attacks.request import Request
 from leaklab._attacks.scoring import checkpoints
-from leaklab._inputs.population import Values, fixed_class
+from leaklab._inputs.population import FIXED_CLASS, Values
 from leaklab._simulation.bench import open_bench, population_of
 from leaklab._simulation.setup import Setup
 from leaklab.errors import LeaklabError
 from leaklab.schemes.bn_attacks.lab import (
-    FIRST_UNIFORM_CHOICE,
+    FIRST_KEY,
     Call,
     Lab,
     correlations,
@@ -46,7 +46,7 @@ def forge_tag(request: Request) -> AttackRecord:
         np.linalg.lstsq(np.c_[w, d, np.ones(len(d))], seen)[0][0] for d, w, seen in columns
     ]
 
-    calls = list(lab.attacked(0, traces, fixed_class(FIRST_UNIFORM_CHOICE)))
+    calls = list(lab.attacked(0, traces, replace(FIXED_CLASS, choice=FIRST_KEY)))
     given, truth = _given(calls), _right_tags(lab, calls[:1])[0]
     observed = _samples(calls) @ fits.T - own_share * weight(given)
     stops = [stop for stop in checkpoints(traces) if stop >= _FEWEST_TRACES]

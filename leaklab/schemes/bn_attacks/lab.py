@@ -18,8 +18,8 @@ from leaklab.errors import LeaklabError
 from leaklab.schemes._bn import CURVES
 
 MOST_TRACES = 1 << 14
-#: The fixed values before this one are sparse or dense on purpose.
-FIRST_UNIFORM_CHOICE = 3
+#: The choices before this one are an assessment's.
+FIRST_KEY = 3
 
 
 class Call(NamedTuple):
@@ -52,7 +52,7 @@ class Lab:
     def attacked(self, key: int, count: int, mode: Mode | None = None) -> Iterator[Call]:
         """By default under one secret for each `key`, with fresh public inputs."""
         first = FIRST_ATTACKED + key * MOST_TRACES
-        mode = mode or Mode(False, True, FIRST_UNIFORM_CHOICE + key)
+        mode = mode or Mode(False, True, choice=FIRST_KEY + key)
         return _calls(self.victim, range(first, first + count), mode)
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from leaklab._inputs.population import FRESH, Numbers, Values, fixed_class
+from leaklab._inputs.population import FIXED_CLASS, FRESH, Numbers, Values
 from leaklab._simulation.bench import open_bench
 from leaklab._simulation.device import FIRST_ATTACKED, Device, Samples, open_device, with_probes
 from leaklab._simulation.event_records import events_of
@@ -86,7 +86,7 @@ class Lab:
         """One row, if the user set this buffer of the attacked device."""
         if name not in self.victim.setup.inputs:
             return None
-        return self.victim.population.values(np.zeros(1, np.uint32), fixed_class(0))[name]
+        return self.victim.population.values(np.zeros(1, np.uint32), FIXED_CLASS)[name]
 
     def victim_keys(self, count: int) -> list[Bytes]:
         if (given := self.given("dk")) is not None:

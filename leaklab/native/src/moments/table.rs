@@ -231,6 +231,15 @@ impl Table {
         matrix(py, varies.collect(), [content.positions.addresses.len(), self.channels])
     }
 
+    /// The greatest variance of any sample.
+    fn widest(&self, group: usize) -> f64 {
+        let content = self.ordered();
+        let variances = content.columns(self.channels).map(|place| {
+            content.central(group, place).moments[2] * self.units[place.1 % self.channels].powi(2)
+        });
+        variances.fold(0.0, f64::max)
+    }
+
     /// By block: a digest of its position, which is the same in any table.
     fn digests<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<u64>> {
         let content = self.ordered();
