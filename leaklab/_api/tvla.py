@@ -23,6 +23,7 @@ _INTERNAL = (
     "probing",
     "follows_shares",
     "scales_traces",
+    "claimed",
     "thorough",
     "explain",
     "shards",

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from leaklab._assessment import statistics
 from leaklab._assessment.plan import Plan
 from leaklab._assessment.rounds import Round
-from leaklab._inputs.classes import claimed_order
 from leaklab._simulation.setup import Setup
 
 
@@ -45,17 +44,16 @@ def doubts(
             f"under this noise a leak of {bits:.0f} bits could go unseen; use more traces"
         )
     elif (
-        plan.order > 1
+        plan.claimed > 1
         and (words := sensitivity(setup, plan, rounds).bits / statistics.WORD_BITS) > 1
     ):
         enough = math.ceil(1.2 * words**2) * plan.traces
         reasons.append(
             f"at order {plan.order} the leak of a whole word could go unseen; try --traces {enough}"
         )
-    claimed = claimed_order(setup.target.manifest, plan.vary)
-    if plan.follows_shares and claimed > plan.order:
+    if plan.follows_shares and plan.claimed > plan.order:
         reasons.append(
-            f"the shares claim order {claimed}, and the tests end at order {plan.order}; "
+            f"the shares claim order {plan.claimed}, and the tests end at order {plan.order}; "
             f"--order {plan.order} accepts that"
         )
     if setup.target.manifest.memory.accelerators and not model.weights.keys() & {

@@ -45,6 +45,8 @@ class Plan:
     probing: bool = False
     follows_shares: bool = False
     """No order was asked for, so test the one that the target's shares claim."""
+    claimed: int = 1
+    """The order that the shares claim, up to which samples are tested across time in any case."""
     scales_traces: bool = False
     """No number of traces was asked for, so `traces` grows with the order."""
     thorough: bool = False
@@ -76,15 +78,19 @@ class Plan:
     def has_secret_classes(self) -> bool:
         return self.against == "fixed" and not self.labels
 
+    @property
+    def across(self) -> int:
+        """How many samples from different times are tested together."""
+        return self.order if self.bivariate else min(self.order, self.claimed)
+
     def for_target(self, manifest: Manifest) -> Plan:
-        """With the defaults that depend on the shares. The gate tests any order across time."""
-        order = self.order
-        if self.follows_shares:
-            order = min(max(claimed_order(manifest, self.vary), order), HIGHEST_ORDER)
+        """With what the gate takes from the target's shares."""
+        claimed = claimed_order(manifest, self.vary) if self.distributions else 1
+        order = min(max(claimed, self.order), HIGHEST_ORDER) if self.follows_shares else self.order
         return replace(
             self,
             order=order,
             traces=self.traces * (_TRACES_BY_ORDER[order] if self.scales_traces else 1),
-            bivariate=self.bivariate or (self.distributions and order > 1),
+            claimed=claimed,
             scales_traces=False,
         )

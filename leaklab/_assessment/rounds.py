@@ -103,12 +103,12 @@ def examine(
     )
     has_words = by_position and bool(setup.model.weights)
     # Where the data flow cannot choose the pairs, or a distance is given, all near ones are tried.
-    is_near = plan.bivariate and (
+    is_near = plan.across > 1 and (
         not by_position or bool(plan.labels) or bool(plan.distance and not plan.separate)
     )
     products = Bivariate(campaign, plan.distance, plan.memory * MIB) if is_near else None
     has_tuples, has_distributions = (
-        plan.bivariate and not is_near,
+        plan.across > 1 and not is_near,
         plan.distributions and is_shared and has_words,
     )
     parts *= 1 + has_tuples + has_distributions + plan.probing + (is_shared and plan.thorough)
@@ -119,7 +119,7 @@ def examine(
     if doubts and (plan.thorough or not is_decided):
         hits += confirm_afresh(campaign, doubts, parts)
     tests, reasons, shortfalls = detector.tests, list(products.reasons if products else ()), {}
-    if products and plan.order > 2:
+    if products and plan.across > 2:
         reasons.append(
             "triples of samples were not tested together; --order 2 asks for pairs alone"
         )
@@ -136,7 +136,7 @@ def examine(
     )
     if choice:
         add(*tuple_hits(campaign, detector, choice))
-        shortfalls[f"not every tuple of samples was tested at order {plan.order}"] = (
+        shortfalls[f"not every tuple of samples was tested at order {plan.across}"] = (
             choice.shortfall
         )
     if plan.probing:

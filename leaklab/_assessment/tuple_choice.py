@@ -54,7 +54,7 @@ def choose_tuples(campaign: SimulatedCampaign, detector: Detector, plan: Plan, m
             sums.table,
             wanted,
             origins,
-            plan.order,
+            plan.across,
             int(_MOST_STEPS * plan.budget),
         )
         columns = np.flatnonzero(np.isin(probe_of, sets[sets >= 0]))
@@ -71,7 +71,7 @@ def choose_tuples(campaign: SimulatedCampaign, detector: Detector, plan: Plan, m
         distinct.setdefault((probe_of[columns[index]], rows[index].tobytes()), index)
     kept = np.sort(np.fromiter(distinct.values(), np.int64))
     columns, shortfall, tuples = columns[kept], 1 if is_complete else 4, []
-    for order in range(2, plan.order + 1):
+    for order in range(2, plan.across + 1):
         own, share = _expanded(sets, probe_of[columns], order, most)
         if plan.distance:
             own = own[np.ptp(columns[own] // wanted.shape[1], axis=1) <= plan.distance]

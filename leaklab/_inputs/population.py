@@ -212,7 +212,7 @@ class Population:
             varies = {"secret": mode.secret_varies, "public": mode.public_varies}.get(role, True)
             if role == "output" or (role == "random" and part.masking and not self._masks):
                 value[:, where] = 0
-            elif name in self.pinned and not varies:
+            elif name in self.pinned and (not varies or (role == "public" and self._assessing)):
                 value[:, where] = self.pinned[name][where]
             elif made is not None:
                 value[:, where] = made[:, where]

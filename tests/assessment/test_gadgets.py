@@ -77,20 +77,21 @@ def test_components_that_cancel_are_caught_apart(firmware, tmp_path):
     assert (finding.address, finding.components) == (at("leak"), ("result", "register"))
 
 
-def test_shares_packed_in_one_word_leak_at_second_order(firmware):
+def test_shares_packed_in_one_word_leak_in_their_variance(firmware):
     packed = 'key = { size = 2, role = "secret", shares = 2 }'
     options = {"buffers": packed, "args": '["key"]', "model": "value"}
-    assert check(firmware, "leak: ldr r3, [r0]", **options)[0].passed
-    _, (finding,), at = check(firmware, "leak: ldr r3, [r0]", order=2, **options)
-    assert (finding.address, finding.order) == (at("leak"), 2)
+    for order, test in ((1, "distribution"), (2, "moment")):
+        _, (finding,), at = check(firmware, "leak: ldr r3, [r0]", order=order, **options)
+        assert (finding.address, finding.order, finding.test) == (at("leak"), order, test)
     assert check(firmware, "ldrh r3, [r0]; ldrh r2, [r0, #2]", order=2, **options)[0].passed
 
 
 def test_shares_packed_in_one_word_meet_in_a_rotation(firmware):
     packed = 'key = { size = 2, role = "secret", shares = 2 }'
     code = "ldr r3, [r0]; leak: ror r3, r3, #16"
-    _, (finding,), at = check(firmware, code, buffers=packed, args='["key"]', model="transition")
-    assert (finding.address, finding.components) == (at("leak"), ("register",))
+    _, findings, at = check(firmware, code, buffers=packed, args='["key"]', model="transition")
+    (finding,) = [each for each in findings if each.test == "moment"]
+    assert (finding.address, finding.transitions[0].component) == (at("leak"), "register")
 
 
 def test_shares_at_two_times_need_the_bivariate_test(firmware):

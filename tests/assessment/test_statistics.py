@@ -101,7 +101,7 @@ def test_the_threshold_grows_with_the_number_of_tests():
 
 def test_orders_components_and_fixed_values_are_all_counted(firmware):
     result = leaklab.tvla(firmware(MIXED, BUFFERS, ARGS), traces=200, order=2, separate=True)
-    assert result.tests == result.samples * 2 * 4 * 3
+    assert result.tests == result.samples * 2 * 4 * 5
     assert result.threshold == statistics.threshold(result.tests)
 
 
