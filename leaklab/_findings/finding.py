@@ -88,6 +88,14 @@ class Gap:
         return self.order == 1 and self.test == "moment"
 
 
+def sizes(gaps: Sequence[Gap]) -> dict[str, dict[str, float]]:
+    """By component and input class."""
+    table: dict[str, dict[str, float]] = {}
+    for gap in gaps:
+        table.setdefault(gap.component, {})[gap.inputs] = float(f"{gap.size:.4g}")
+    return table
+
+
 def in_bits(gaps: Sequence[Gap], weights: Mapping[str, float], errors: float = 0) -> float | None:
     """By how many bits set or flipped the classes' means differ at most, plus so many standard
     errors. None if the model counts no bits, or a component leaks in another way than its mean."""
@@ -126,6 +134,10 @@ class CallPath:
     """The reason, if this path is excused."""
     bits: float | None = None
     """The largest gap between means, in bits set or flipped, if the model counts bits."""
+
+    def to_json(self) -> dict[str, Any]:
+        content = dataclasses.asdict(dataclasses.replace(self, gaps=()))
+        return content | {"gaps": sizes(self.gaps)}
 
 
 def call_path(firmware: Firmware, address: int, calls: Sequence[int], **known: Any) -> CallPath:
@@ -166,6 +178,9 @@ class Finding:
     """Whether the target has shares or masks at all."""
     output: str | None = None
     """An output buffer whose final value explains all that this instruction shows."""
+    test: Test | None = None
+    third: Place | None = None
+    """Beside `partner`, where three instructions leak together."""
 
     @property
     def bits(self) -> float | None:
@@ -193,10 +208,6 @@ class Finding:
         if not met:
             return "shares in one word"
         return f"transition in {_PLACES.get(met[0], self.transitions[0].meet_in)}"
-
-    test: Test | None = None
-    third: Place | None = None
-    """Beside `partner`, where three instructions leak together."""
 
     @property
     def others(self) -> list[Place]:
@@ -230,9 +241,9 @@ class Finding:
         return shown_on(self.components)
 
     def to_json(self) -> dict[str, Any]:
-        content = dataclasses.asdict(self) | {
-            name: getattr(self, name) for name in ("bits", "cause", "remedy", "shown_on")
-        }
+        content = dataclasses.asdict(dataclasses.replace(self, paths=()))
+        content["paths"] = [path.to_json() for path in self.paths]
+        content |= {name: getattr(self, name) for name in ("bits", "cause", "remedy", "shown_on")}
         if self.kind == "power" or self.t is not None:
             content |= statistic("effect", self.effect)
         return content | statistic("t", self.t, _NO_T)

@@ -95,6 +95,8 @@ class Reviewed(Section):
     call: str = ""
     instructions: FiniteFloat = 0
     cycles: FiniteFloat = 0
+    order: int = 1
+    """The highest that was tested."""
     classes: list[str] = []
     """The input classes in which the gaps were measured."""
     only_tests: list[str] = []

@@ -52,6 +52,7 @@ def _key(setup: Setup, plan: Plan, policy: Policy) -> Key:
     test += [
         f"order {plan.order}" * (plan.order > 1),
         "bivariate" * plan.bivariate,
+        "probing" * plan.probing,
         "addresses" * plan.addresses,
         "masks off" * (not setup.masks),
         f"vary {plan.vary}" * bool(plan.vary),
@@ -73,7 +74,7 @@ def _check(
     notes = [] if policy.update else _notes(comparison.review, judged)
     if reviewed and not before and not policy.update:
         notes.append(sections.absence(reviewed, key))
-    absent = comparison.absent(is_conclusive=not result.reasons)
+    absent = comparison.absent()
     return CheckedBuild(key, result, listings, judged, absent, before, notes), comparison
 
 

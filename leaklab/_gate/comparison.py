@@ -77,19 +77,26 @@ class Comparison:
                 routes.setdefault(id(each.entry), (each.entry, []))[1].append(each.route)
         return list(routes.values())
 
-    def absent(self, *, is_conclusive: bool) -> list[Absent]:
+    @property
+    def _could_miss(self) -> bool:
+        """Whether a reviewed leak may still be there although this run did not find it."""
+        result, before = self._result, self.review.section
+        is_narrower = result.order < before.order or set(result.classes) < set(before.classes)
+        return bool(result.reasons) or (result.origin["power_tested"] and is_narrower)
+
+    def absent(self) -> list[Absent]:
         return [
-            Absent(_with(entry, routes), "fixed" if is_conclusive else "known")
+            Absent(_with(entry, routes), "known" if self._could_miss else "fixed")
             for entry, routes in self._unfound()
         ]
 
     def update(self, key: Key) -> Update:
-        """An inconclusive run adds what it found, and takes nothing away."""
+        """A run that could miss a leak adds what it found, and takes nothing away."""
         result, before = self._result, self.review.section
         former = {
             each: accepted.entry for found, accepted in self._pairs for each in found.sightings
         }
-        kept = {id(entry): (entry, routes) for entry, routes in self._unfound() if result.reasons}
+        kept = {id(entry): (entry, routes) for entry, routes in self._unfound() if self._could_miss}
         entries, formers = [], []
         for entry, sightings in self._describer.entries(self._open):
             own = {id(former[each]): former[each] for each in sightings if each in former}
@@ -104,9 +111,8 @@ class Comparison:
             call=str(result.simulated.manifest.call),
             instructions=round(result.instructions, 1),
             cycles=round(result.cycles, 1),
-            classes=list(getattr(result, "classes", ["average"]))
-            if result.origin["power_tested"]
-            else [],
+            order=result.order,
+            classes=list(result.classes) if result.origin["power_tested"] else [],
         )
         return Update(section.model_copy(update={"findings": entries}), formers, before.key)
 

@@ -36,6 +36,7 @@ def _section(old: dict[str, Any]) -> dict[str, Any]:
     highest = int(found[1]) if (found := re.search(r"\border +(\d)", test)) else 1
     tests = [f"moment {order}" for order in range(1, highest + 1)]
     return {name: value for name, value in old.items() if name != "format_version"} | {
+        "order": highest,
         "classes": _CLASSES,
         "only_tests": tests + ["tuple 2"] * ("bivariate" in test),
         "finding": list(map(_entry, entries)) if isinstance(entries, list) else entries,

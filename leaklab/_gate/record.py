@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from leaklab._assessment.record import AssessmentRecord
-from leaklab._findings.finding import CallPath, Finding, Gap, statistic
+from leaklab._findings.finding import CallPath, Finding, Gap, sizes, statistic
 from leaklab._findings.listing import Listings
 from leaklab._findings.verdict import Verdict
 from leaklab._gate.baseline import Entry, Key, Reviewed
@@ -44,7 +43,7 @@ class Judged:
             "fails": self.fails,
             "reason": self.reason or None,
             "growth": self.growth,
-            "unreviewed": list(map(dataclasses.asdict, self.unreviewed)),
+            "unreviewed": sizes(self.unreviewed),
         }
 
 

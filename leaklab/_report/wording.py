@@ -19,6 +19,7 @@ _TIMING = {
     "latency": "This instruction's time depends on the secret.",
     "address": "The address of this access depends on the secret.",
 }
+_TESTS = {"distribution": "in the test of its distribution", "bits": "in the test of its bits"}
 #: Longer inputs are cut; the JSON has them whole.
 _HEX_DIGITS = 64
 
@@ -101,8 +102,10 @@ class Wording:
             else:
                 old = f"the one left by {self._other(transition.earlier)}"
             said.append(f"In {transition.meet_in} its value follows {old}.")
-        if finding.partner:
-            said.append(f"It leaks together with {self._other(finding.partner)}.")
+        if finding.test in ("distribution", "bits"):
+            said.append("The means agree, but which values occur depends on the secret.")
+        if partners := [self._other(each) for each in (finding.partner, finding.third) if each]:
+            said.append(f"It leaks together with {' and '.join(partners)}.")
         return list(dict.fromkeys(said))
 
     def verdict(self, judged: Judged) -> list[str]:
@@ -117,7 +120,9 @@ class Wording:
         if gaps := judged.unreviewed:
             components = text.some(sorted({gap.component for gap in gaps}), 6)
             classes = text.some(list(dict.fromkeys(gap.inputs for gap in gaps)), 4)
-            said.append(f"Not yet reviewed: what {components} shows for the inputs {classes}.")
+            said.append(
+                f"Not yet reviewed: what {components} shows in the input classes {classes}."
+            )
         said += [f"Accepted because: {judged.reason}"] * bool(judged.reason)
         return [*said, f"Remedy: {judged.finding.remedy}"]
 
@@ -176,13 +181,18 @@ def _effect(judged: Judged) -> str:
     parts = [f"{effect:.2g} standard deviations" if math.isfinite(effect) else "two constants"]
     if path.bits is not None:
         parts.append(f"means {bits(path.bits)} bits apart")
-    elif finding.order == 1 and (apart := max(finding.gaps, default=0)):
+    elif (
+        finding.order == 1 and finding.test == "moment" and (apart := max(finding.gaps, default=0))
+    ):
         parts.append(f"means {apart:.2g} apart")
-    if gaps := [gap for gap in path.gaps if gap.inputs]:
-        parts.append(f"most for the inputs `{max(gaps, key=lambda gap: gap.size).inputs}`")
+    if means := [gap for gap in path.gaps if gap.is_of_means]:
+        parts.append(f"most in the input class `{max(means, key=lambda gap: gap.size).inputs}`")
+    elif classes := list(dict.fromkeys(f"`{gap.inputs}`" for gap in path.gaps)):
+        parts.append(f"in the input classes {text.some(classes, 3)}")
     repeats = f"; leaks on {path.visits:,} visits" * (path.visits > 1)
     t = text.number(finding.t or 0)
-    return f"|t| = {t} at order {finding.order}: {', '.join(parts)}{repeats}."
+    how = _TESTS.get(finding.test or "", f"at order {finding.order}")
+    return f"|t| = {t} {how}: {', '.join(parts)}{repeats}."
 
 
 def _chips(finding: Finding) -> str:

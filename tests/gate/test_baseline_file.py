@@ -108,3 +108,53 @@ def test_entries_of_a_narrower_model_excuse_the_same_leaks_and_no_others(release
     check(model="strict", update=True)
     assert check(model="strict").passed and check().passed
     assert tomllib.loads(released.read_text())["target"][-1]["finding"][0]["reason"] == "reviewed"
+
+
+#: As the first release wrote it, finding nothing: the mean of a word is blind to a narrow mask.
+CLEAN_BEFORE = """format_version = 1
+[[target]]
+name = "gadget.toml"
+build = "cortex-m4 clang O3"
+test = "value"
+call = "f"
+instructions = {}
+cycles = {}
+"""
+REMASK = "ldr r2, [r0]; ldr r3, [r1]; {} eors r2, r3; ldr r3, [r0, #4]; eors r2, r3; bx lr"
+SHARES = 'key = { size = 4, role = "secret", shares = 2 }\ncoin = { size = 4, role = "random" }'
+
+
+def test_what_only_new_tests_find_passes_until_the_firmware_changes(firmware, tmp_path):
+    def gate(code, **options):
+        target = firmware(code, SHARES, '["key", "coin"]').replace(tmp_path / "gadget.toml")
+        return leaklab.check(target, baseline=path, model="value", traces=2000, **options)
+
+    path, narrow = tmp_path / "known.toml", REMASK.format("asrs r3, #31;")
+    sound = gate(REMASK.format(""), update=True).assessments[0]
+    assert not sound.findings
+    path.write_text(CLEAN_BEFORE.format(sound.instructions, sound.cycles))
+    changed = gate(narrow)
+    assert not changed.passed and "has changed since" in changed.runs[0].notes[-1]
+
+    path.write_text(CLEAN_BEFORE.format(sound.instructions + 1, sound.cycles + 1))
+    unchanged = gate(narrow)
+    (finding,) = unchanged.to_json()["findings"]
+    assert unchanged.passed and finding["unreviewed"] and unchanged.verdict == "leak"
+    assert "Not yet reviewed" in "\n".join(unchanged.to_lines())
+    assert not gate(REMASK.format("movs r3, #0;")).passed
+
+    gate(narrow, update=True)
+    assert not gate(narrow).to_json()["findings"][0]["unreviewed"]
+    assert gate(f"nop\n{narrow}").passed
+
+
+def test_fewer_classes_call_nothing_fixed(released):
+    check(update=True, classes=["average", "zeros"])
+    text = released.read_text()
+    released.write_text(text.replace('function = "scramble"', 'function = "gone"', 1))
+
+    def absent(classes):
+        findings = check(classes=classes).to_json()["findings"]
+        return [each["status"] for each in findings if each["function"] == "gone"]
+
+    assert (absent(["zeros"]), absent(["average", "zeros"])) == (["known"], ["fixed"])

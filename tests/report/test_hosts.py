@@ -34,7 +34,7 @@ buffers.key = { size = 16, role = "secret" }
 FILES = {"sarif": "out.sarif", "junit": "out.xml", "markdown": "out.md", "report": "out.html"}
 FILES |= {"annotations": "out.txt", "code-quality": "out.json"}
 REPORTS = [word for flag, name in FILES.items() for word in (f"--{flag}", name)]
-QUICK = {"model": "bus.toml", "traces": 600}
+QUICK = {"model": "bus.toml", "traces": 600, "classes": ["zeros"]}
 BUS = "[weights]\nresult = 1\nbus = 1\n"
 
 

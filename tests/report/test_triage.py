@@ -13,7 +13,7 @@ from leaklab._findings.sources import Sources
 CODE = "".join(f"ldrb r2, [r0, #{n % 16}]\n" for n in range(40))
 CODE += "ldrh r2, [r0]; ldrh r2, [r0, #2]\nldr r2, [r0, #4] // worst\nbx lr"
 ZEROS = f'key = {{ size = 16, role = "secret", fixed = "{"00" * 16}" }}'
-QUICK = {"model": "value", "traces": 1000}
+QUICK = {"model": "value", "traces": 1000, "fixed_values": 1}
 FLAGS = ["--model", "value", "--traces", 1000]
 
 
