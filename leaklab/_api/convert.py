@@ -15,6 +15,7 @@ from leaklab._support.plugins import Function, load_function
 from leaklab._tracefiles.classes import labels_of
 from leaklab._tracefiles.reader import Fields, Stored, open_traces
 from leaklab._tracefiles.rows import Array, Rows
+from leaklab._tracefiles.screening import find_faults
 from leaklab._tracefiles.tracefile import TraceFile, concatenated
 from leaklab._tracefiles.writer import check_format, write_traces
 from leaklab.errors import LeaklabError
@@ -55,6 +56,7 @@ def convert(
             labels = next(s.database_labels for s in every_scheme() if s.database_labels)
         if labels:
             file.fields["labels"] = _labels(file, load_function(labels, "labels"))
+        file.notes += find_faults(file, file.traces).warnings()
         lengths = _measuring(file)
         write_traces(path, file, ascad=ascad)
         origin = file.to_json()

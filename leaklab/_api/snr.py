@@ -41,19 +41,21 @@ def snr(
     traces: int | None = None,
     memory: int = 4096,
     fields: Fields | None = None,
+    shift: int | None = None,
     out: str | os.PathLike[str] | None = None,
     **options: Unpack[Options],
 ) -> SignalToNoise:
     """`labels` maps the buffers, as arrays (traces, bytes), to a number from 0 to 255 per trace.
 
     `target` may be a trace file or arrays, to which `fields` adds fields. By default all such
-    traces are used, and 10,000 of any other target.
+    traces are used, and 10,000 of any other target. `shift` aligns them, as in `tvla`.
     """
     if out:
         from leaklab._experiments.recording import record
 
         traces = 10_000 if traces is None and not is_stored(target) else traces
-        given = {"labels": labels, "traces": traces, "memory": memory, "fields": fields, **options}
+        given = {"labels": labels, "traces": traces, "memory": memory, "fields": fields}
+        given |= {"shift": shift, **options}
         return record(out, {"verb": "snr"}, snr, target, given)
     check_trace_count(4 if traces is None else traces, fewest=4)
     function = load_function(labels, "labels")
@@ -61,7 +63,9 @@ def snr(
         refuse_emulation(options)
         with open_traces(target, fields=fields, window=options.get("window")) as file:
             progress = options.get("progress") or (lambda done, planned: None)
-            found = stored_snr(file, function, traces or file.traces, memory, progress)
+            found = stored_snr(file, function, traces or file.traces, memory, shift, progress)
+    elif shift is not None:
+        raise LeaklabError("--shift is for a trace file; record one with `leaklab trace`")
     elif fields:
         raise LeaklabError("--field is for a trace file; a target's buffers are set by --input")
     else:

@@ -50,6 +50,7 @@ def tvla(
     memory: int = 4096,
     budget: float = 1,
     fields: Fields | None = None,
+    shift: int | None = None,
     out: str | os.PathLike[str] | None = None,
     **options: Unpack[Options],
 ) -> Assessment:
@@ -65,7 +66,7 @@ def tvla(
 
     `target` may be a trace file or arrays, to which `fields` adds fields. By default all such
     traces are tested, and 10,000 of any other target. `out` is a folder for an experiment that
-    `replay` can run again.
+    `replay` can run again. `shift` aligns stored traces, moving each by at most so many samples.
 
     Finding nothing holds only for this model and this number of traces.
     """
@@ -92,12 +93,15 @@ def tvla(
 
         given = {name: value for name, value in vars(plan).items() if name not in _INTERNAL}
         given |= {"traces": traces if is_file else plan.traces, "fields": fields, **options}
+        given["shift"] = shift
         return record(out, {"verb": "tvla"}, tvla, target, given)
     if is_stored(target):
         refuse_emulation({**vars(plan), **options})
         with open_traces(target, fields=fields, window=options.get("window")) as file:
             progress = options.get("progress") or (lambda done, planned: None)
-            return Assessment(**vars(assess_stored(file, plan, traces, progress)))
+            return Assessment(**vars(assess_stored(file, plan, traces, shift, progress)))
+    if shift is not None:
+        raise LeaklabError("--shift is for a trace file; record one with `leaklab trace`")
     if fields:
         raise LeaklabError("--field is for a trace file; a target's buffers are set by --input")
     return Assessment(**vars(assess(Setup.of(cast(TargetLike, target), options), plan)))

@@ -12,6 +12,7 @@ from leaklab._assessment.campaign import Campaign
 from leaklab._assessment.labelled import Labelled
 from leaklab._assessment.simulated_campaign import SimulatedCampaign
 from leaklab._assessment.stored import addresses_of, check_size
+from leaklab._assessment.stored_alignment import aligned
 from leaklab._assessment.stored_campaign import StoredCampaign
 from leaklab._assessment.sums import Reals
 from leaklab._findings.finding import place_of, statistic
@@ -21,6 +22,7 @@ from leaklab._support.files import MIB
 from leaklab._support.plugins import Function
 from leaklab._target.firmware import Firmware, Frame
 from leaklab._tracefiles.classes import labelled
+from leaklab._tracefiles.screening import screened
 from leaklab._tracefiles.tracefile import TraceFile
 from leaklab.errors import LeaklabError
 
@@ -86,9 +88,17 @@ def simulated_snr(setup: Setup, labels: Function, traces: int, memory: int) -> S
 
 
 def stored_snr(
-    file: TraceFile, labels: Function, traces: int, memory: int, progress: Progress
+    file: TraceFile,
+    labels: Function,
+    traces: int,
+    memory: int,
+    shift: int | None,
+    progress: Progress,
 ) -> SnrRecord:
-    groups = labelled(file, min(traces, file.traces), labels, _LABELS)
+    check_size(file, traces, memory, _BYTES_PER_LABEL)
+    file = screened(file, traces)
+    file, traces = file if shift is None else aligned(file, shift)[0], file.traces
+    groups = labelled(file, traces, labels, _LABELS)
     check_size(file, traces, memory, _BYTES_PER_LABEL * (int(groups.max()) + 1))
     shape = file.samples.width, file.samples.dtype
     campaign = StoredCampaign(file, shape, groups, [], 1, progress)

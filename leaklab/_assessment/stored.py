@@ -8,19 +8,21 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from leaklab import _native
 from leaklab._assessment import statistics
 from leaklab._assessment.bivariate import Bivariate
 from leaklab._assessment.campaign import checkpoints
 from leaklab._assessment.detection import Detector
 from leaklab._assessment.plan import Plan
 from leaklab._assessment.record import AssessmentRecord
+from leaklab._assessment.stored_alignment import Shifts, aligned, jitter_of
 from leaklab._assessment.stored_campaign import StoredCampaign
 from leaklab._assessment.stored_findings import SampleFinding, sample_findings
+from leaklab._assessment.stored_rows import SoundRows, sound_rows
 from leaklab._findings.excuses import Excuses
 from leaklab._simulation.setup import Progress
 from leaklab._support.files import MIB
-from leaklab._support.plugins import load_function
-from leaklab._tracefiles.classes import Groups, fixed_and_random, labelled
+from leaklab._tracefiles.classes import Groups
 from leaklab._tracefiles.tracefile import TraceFile
 from leaklab.errors import LeaklabError
 
@@ -30,23 +32,22 @@ _BYTES_PER_SAMPLE = 256
 
 
 def assess_stored(
-    file: TraceFile, plan: Plan, traces: int | None, progress: Progress
+    file: TraceFile, plan: Plan, traces: int | None, shift: int | None, progress: Progress
 ) -> AssessmentRecord:
     """`traces` overrides the plan's; None stands for all in the file."""
     if file.traces < 4:
         raise LeaklabError(f"{file.path} has {file.traces} traces, too few to compare two classes")
-    return _assess(file, replace(plan, traces=traces or file.traces), progress)
-
-
-def _assess(file: TraceFile, plan: Plan, progress: Progress) -> AssessmentRecord:
+    plan = replace(plan, traces=traces or file.traces)
     check_size(file, plan.traces, plan.memory, _BYTES_PER_SAMPLE)
-    if plan.labels:
-        groups, notes = (
-            labelled(file, plan.traces, load_function(plan.labels, "labels"), 2).astype(bool),
-            list[str](),
-        )
-    else:
-        groups, *notes = fixed_and_random(file, plan.traces, plan.vary)
+    rows = sound_rows(file, plan)
+    file, shifts = (rows.file, None) if shift is None else aligned(rows.file, shift)
+    return _assess(file, replace(plan, traces=max(file.traces, 4)), rows, shifts, progress)
+
+
+def _assess(
+    file: TraceFile, plan: Plan, rows: SoundRows, shifts: Shifts | None, progress: Progress
+) -> AssessmentRecord:
+    groups = rows.groups
     campaign = StoredCampaign(
         file,
         (file.samples.width, file.samples.dtype),
@@ -64,17 +65,20 @@ def _assess(file: TraceFile, plan: Plan, progress: Progress) -> AssessmentRecord
     products = Bivariate(campaign, plan.distance, plan.memory * MIB) if plan.bivariate else None
     detector = Detector(campaign, Excuses(None), 1 + (products.tests if products else 0))
     hits = detector.hits + (products.run(detector) if products else [])
-    findings = _timing(campaign, file, detector) + sample_findings(file, hits)
+    findings = _timing(campaign, file, detector) + _moved(shifts, groups, detector)
+    findings += sample_findings(file, hits)
     effect = statistics.detectable_effect(detector.tests, (campaign.counts[0], campaign.counts[1]))
     untested, share = detector.untested(any(finding.kind == "branch" for finding in findings))
     doubtful = {hit.column.address for hit in hits} - {
         h.column.address for h in hits if h.confirmed
     }
-    reasons = _doubts(file, campaign, effect, share, len(doubtful))
+    reasons = _doubts(campaign, effect, share, len(doubtful)) + rows.doubts
+    if not (findings or file.provenance or shifts is not None) and (apart := jitter_of(file)):
+        reasons.append(f"the traces are out of step, which hides leaks; try --shift {2 * apart}")
     origin = file.to_json()
     origin |= {"alignment": "time", "power_tested": True, "declassify": {}}
     origin |= {key: file.provenance.get(key) for key in ("model", "noise")}
-    origin["notes"] += notes + _remarks(file, campaign, groups)
+    origin["notes"] += _remarks(file, campaign, groups)
     return AssessmentRecord(
         verdict="leak" if findings else "inconclusive" if reasons else "clean",
         reasons=[] if findings else reasons,
@@ -126,8 +130,19 @@ def _timing(campaign: StoredCampaign, file: TraceFile, detector: Detector) -> li
     return [SampleFinding("branch", 0, "", "", None, None, t=t.item(), sample=end, last_sample=end)]
 
 
+def _moved(shifts: Shifts | None, groups: Groups, detector: Detector) -> list[SampleFinding]:
+    """Aligning would hide a delay that depends on the secret, so the shifts are tested too."""
+    if shifts is None:
+        return []
+    sums = _native.Columns(1, 2)
+    sums.add(shifts[:, None].astype(np.float64), groups.astype(np.uint8))
+    t, evidence = sums.test(_PAIR)
+    is_found = evidence.item() > detector.needed
+    return [SampleFinding("branch", 0, "", "", None, None, t=t.item())] * is_found
+
+
 def _doubts(
-    file: TraceFile, campaign: StoredCampaign, effect: float, untested_share: float, doubtful: int
+    campaign: StoredCampaign, effect: float, untested_share: float, doubtful: int
 ) -> list[str]:
     """The reasons why finding nothing would not mean `clean`."""
     reasons = {
@@ -142,10 +157,6 @@ def _doubts(
         "every sample is constant in the random class; check the window and the recording": (
             not campaign.sums.spread(0)[1].any()
         ),
-        "zeroed traces can hide a leak; remove them": file.zeroed,
-        "most traces repeat others, so there are fewer than it seems": (
-            2 * file.duplicates > campaign.traces
-        ),
     }
     return [reason for reason, holds in reasons.items() if holds]
 
@@ -153,12 +164,15 @@ def _doubts(
 def _remarks(file: TraceFile, campaign: StoredCampaign, groups: Groups) -> list[str]:
     expected_changes = 2 * campaign.counts[0] * campaign.counts[1] / campaign.traces
     is_uneven = file.aligned is False or campaign.sums.shortest < file.samples.width
+    shortest = f" The shortest is row {file.row(campaign.sums.shortest_trace)}." * (
+        file.aligned is not False
+    )
     remarks = {
         "The classes were recorded in long runs, so drift in the set-up would pass for a leak.": (
             not file.provenance and np.count_nonzero(np.diff(groups)) < expected_changes / 10
         ),
         "Traces took different paths and are compared in time order, which hides leaks and blurs "
-        "their places.": is_uneven,
+        f"their places.{shortest}": is_uneven,
         "Of timing, only the traces' lengths were tested.": True,
     }
     return [remark for remark, holds in remarks.items() if holds]

@@ -24,13 +24,19 @@ class StoredSums(TimeSums):
     def __init__(self, order: int, groups: int, width: int) -> None:
         super().__init__(order, groups, [()])
         self._addresses, self.shortest = np.arange(width, dtype=np.uint32), width
+        self.shortest_trace = self._added = 0
         self.lengths = _native.Columns(1, groups)
 
     def add_rows(self, samples: Reals, groups: NDArray[np.uint8]) -> None:
         lengths = np.full((len(samples), 1), float(samples.shape[1]))
         if samples.dtype.kind == "f" and np.isnan(samples.max()):
             lengths -= np.isnan(samples).sum(axis=1, keepdims=True)
-        self.shortest = min(self.shortest, int(lengths.min()))
+        if lengths.min() < self.shortest:
+            self.shortest, self.shortest_trace = (
+                int(lengths.min()),
+                self._added + int(lengths.argmin()),
+            )
+        self._added += len(samples)
         self._columns.add(samples, groups)
         self.lengths.add(lengths, groups)
 

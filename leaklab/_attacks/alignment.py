@@ -2,21 +2,32 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 from scipy.signal import fftconvolve
 
 from leaklab._simulation.device import Blocks, Samples
 from leaklab._simulation.source import Block
 
 
-def align(samples: Samples, reference: Samples, most: int) -> Samples:
-    """Shift by at most `most` samples either way. The ends repeat the nearest sample."""
-    width, most = samples.shape[1], min(most, samples.shape[1] - 1)
+def best_shifts(samples: Samples, reference: Samples, most: int) -> NDArray[np.int64]:
+    most = min(most, samples.shape[1] - 1)
     centred = np.pad(samples - samples.mean(axis=1, keepdims=True), ((0, 0), (most, most)))
     pattern = (reference - reference.mean())[None, ::-1]
-    shifts = fftconvolve(centred, pattern, mode="valid", axes=1).argmax(axis=1) - most
-    places = np.clip(np.arange(width) + shifts[:, None], 0, width - 1)
+    return np.asarray(fftconvolve(centred, pattern, mode="valid", axes=1).argmax(axis=1) - most)
+
+
+def shifted(samples: NDArray[Any], shifts: NDArray[np.int64]) -> NDArray[Any]:
+    """The ends repeat the nearest sample."""
+    places = np.clip(np.arange(width := samples.shape[1]) + shifts[:, None], 0, width - 1)
     return np.take_along_axis(samples, places, axis=1)
+
+
+def align(samples: Samples, reference: Samples, most: int) -> Samples:
+    """Shift by at most `most` samples either way."""
+    return shifted(samples, best_shifts(samples, reference, most))
 
 
 def reference_of(blocks: Blocks, most: int) -> Samples:

@@ -15,6 +15,7 @@ from leaklab._simulation.device import FIRST_ATTACKED, Blocks, Device, open_devi
 from leaklab._simulation.setup import Progress, Setup
 from leaklab._simulation.source import Block, TraceSource
 from leaklab._tracefiles.reader import open_traces
+from leaklab._tracefiles.screening import screened
 from leaklab._tracefiles.tracefile import TraceFile
 from leaklab.errors import LeaklabError
 
@@ -132,6 +133,8 @@ class _Stored:
     def victims(self) -> list[Victim]:
         splits = self._settings.get("splits") or 1
         each = self._settings.get("traces") or len(self._rows) // splits
+        if each * splits <= len(self._rows) + self._file.left_out:
+            each = min(each, len(self._rows) // splits)
         if not 0 < each * splits <= len(self._rows):
             raise LeaklabError(
                 f"{self._file.path} has {len(self._rows):,} traces to attack, which is too few; "
@@ -144,10 +147,13 @@ class _Stored:
         if self._secret not in self._file.fields:
             return Victim(blocks, len(rows), None)
         (key,) = next(self._file.values(self._secret, rows[:1]))
-        if any((run != key).any() for run in self._file.values(self._secret, rows)):
+        runs = self._file.values(self._secret, rows)
+        if (others := np.concatenate([(run != key).any(axis=1) for run in runs])).any():
+            first, other = self._file.row(rows[0]), self._file.row(rows[others.argmax()])
             raise LeaklabError(
-                f"the {self._secret} in {self._file.path} changes from trace to trace, so there is "
-                f"no one key to find; record with --input {self._secret}=HEX"
+                f"the {self._secret} in {self._file.path} changes from trace to trace, first "
+                f"between row {first} and row {other}, so there is no one key to find; record with "
+                f"--input {self._secret}=HEX"
             )
         return Victim(blocks, len(rows), key.tobytes())
 
@@ -156,6 +162,13 @@ class _Stored:
         if self._profile:
             origin["notes"] += [f"In the profiling file: {note}" for note in self._profile.notes]
         return origin
+
+
+def _rows_needed(request: Request, file: TraceFile) -> int | None:
+    """If the attack takes just the first ones."""
+    settings = request.settings
+    is_plain = request.name == "cpa" and settings.get("order") != 2 and not file.parts
+    return (settings.get("traces") or 0) * (settings.get("splits") or 1) if is_plain else None
 
 
 @contextmanager
@@ -169,6 +182,6 @@ def open_trace_sets(request: Request, secret: str) -> Iterator[TraceSets]:
         profile = None
         if (given := settings.get("profile")) is not None:
             opened = open_traces(given, fields=settings.get("fields"), window=request.window)
-            profile = stack.enter_context(opened)
+            profile = screened(stack.enter_context(opened))
             profile.require(secret)
-        yield _Stored(source, profile, settings, secret)
+        yield _Stored(screened(source, _rows_needed(request, source)), profile, settings, secret)

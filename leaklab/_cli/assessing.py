@@ -21,6 +21,7 @@ def tvla(
         int | None, Option(metavar="N", help="Both classes together; default 10,000, or a file's.")
     ] = None,
     field: options.FieldFlags = None,
+    shift: options.Shift = None,
     order: options.Order = 1,
     bivariate: options.Bivariate = False,
     distance: options.Distance = None,
@@ -61,6 +62,7 @@ def tvla(
             addresses=addresses,
             controls=controls,
             fields=options.parse_fields(field),
+            shift=shift,
             memory=memory,
             out=out,
             **flags.options(progress),
@@ -81,6 +83,7 @@ def snr(
     labels: Annotated[str, Option(metavar="FILE.py:NAME", help=_LABELS)],
     traces: Annotated[int | None, Option(metavar="N", help="Default: 10,000, or a file's.")] = None,
     field: options.FieldFlags = None,
+    shift: options.Shift = None,
     memory: options.Memory = 4096,
     out: options.ExperimentFolder = None,
     as_json: options.AsJson = False,
@@ -93,6 +96,7 @@ def snr(
             traces=traces,
             memory=memory,
             fields=options.parse_fields(field),
+            shift=shift,
             out=out,
             **flags.options(progress),
         )

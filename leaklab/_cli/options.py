@@ -48,9 +48,12 @@ Budget = Annotated[float, Option(metavar="X", help="Scale the work on tuples and
 Addresses = Annotated[
     bool, Option("--addresses", help="Also report memory accesses at secret addresses.")
 ]
+Shift = Annotated[
+    int | None, Option(metavar="N", help="Align a file's traces, by at most so many samples.")
+]
 FieldFlags = Annotated[
     list[str] | None,
-    Option(metavar="NAME=SOURCE", help="In a trace file: FIELD, [FIELD:]START..END or FILE.npy."),
+    Option(metavar="NAME=SOURCE", help="In a trace file: FIELD, [FIELD:]START..END or a file."),
 ]
 
 

@@ -16,6 +16,7 @@ from leaklab._models.model import bundled_models
 from leaklab._support.files import read_text, read_toml
 from leaklab._target.manifest import Buffer
 from leaklab._target.target import Target
+from leaklab._tracefiles.names import split_source
 
 
 def is_secret(buffer: Buffer) -> bool:
@@ -47,6 +48,10 @@ class Bundle:
             place = path.parent.resolve() / path.name
             self.elsewhere[name] = Path(os.path.relpath(place, self.folder)).as_posix()
         return name
+
+    def traces(self, source: str) -> str:
+        path, detail = split_source(source)
+        return self.file(path, copy=False) + f":{detail}" * bool(detail)
 
     def function(self, reference: str, folder: Path = Path()) -> str:
         place, _, name = reference.rpartition(":")
@@ -108,6 +113,6 @@ class Bundle:
             "labels": self.function,
             "network": self.function,
             "load": self.file,
-            "profile": lambda path: self.file(path, copy=False),
+            "profile": self.traces,
         }
         return stores[name](os.fspath(value)) if name in stores else value

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from leaklab._support.files import MIB, read_text
 from leaklab._support.schema import Section, validate
+from leaklab._tracefiles.names import numbered_files
 from leaklab.errors import LeaklabError
 
 FORMAT_VERSION = 2
@@ -40,7 +41,7 @@ class Experiment(Section):
     versions: dict[str, str]
     build: Build | None = None
     """None if the traces came from a file."""
-    trace_file: Name | None = None
+    trace_file: str | None = None
     options: dict[str, Any]
     texts: dict[Name, str] = Field(default_factory=dict)
     """The user's Python and model files."""
@@ -54,6 +55,9 @@ class Experiment(Section):
 
 def digest_of_file(path: Path) -> str:
     try:
+        if path.is_dir():
+            named = [(each.name, digest_of_file(each)) for each in numbered_files(path)]
+            return hashlib.sha256(json.dumps(named).encode()).hexdigest()
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:

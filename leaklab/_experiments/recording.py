@@ -26,7 +26,8 @@ from leaklab._support.files import replacing, to_json, write_text
 from leaklab._support.installed import versions_of
 from leaklab._support.scratch import scratch_folder
 from leaklab._target.target import Target, TargetLike, build
-from leaklab._tracefiles.reader import Stored, is_in_memory, is_stored, is_trace_file, open_traces
+from leaklab._tracefiles.names import is_trace_file
+from leaklab._tracefiles.reader import Stored, is_in_memory, is_stored, open_traces
 from leaklab._tracefiles.writer import write_traces
 from leaklab.errors import LeaklabError
 
@@ -68,7 +69,7 @@ def record(
     kept = {name: value for name, value in options.items() if name not in _UNRECORDED}
     if is_trace_file(target):
         result = run(target, **options)
-        source["trace_file"] = bundle.file(str(target), copy=False)
+        source["trace_file"] = bundle.traces(str(target))
         secrets = ["the field 'key' of your arrays"] * has_key
         secrets += ["the key that the attack found"] * bool(result.to_json().get("key"))
     else:

@@ -31,7 +31,7 @@ from leaklab._support.files import to_json
 from leaklab._support.ledger import OUTPUT_FLAGS
 from leaklab._target.catalogue import find_manifest, split_file
 from leaklab._target.target import Target, TargetLike, build
-from leaklab._tracefiles.reader import is_trace_file
+from leaklab._tracefiles.names import is_trace_file
 from leaklab.errors import LeaklabError
 
 Verbs = Mapping[str, Callable[..., Any]]
@@ -108,7 +108,7 @@ def _find(name: str, folder: Path, stored: Experiment) -> Path:
     """A trace file may have moved with the experiment, or have stayed where it was."""
     original = folder / stored.elsewhere.get(name, name)
     places = (folder / name, original, folder / original.name)
-    if not (found := next((place for place in places if place.is_file()), None)):
+    if not (found := next((place for place in places if place.is_file() or place.is_dir()), None)):
         raise LeaklabError(f"the experiment needs {original.name}; put it in {folder}")
     return found.absolute()
 
@@ -143,7 +143,8 @@ def _run(
             return {key: located(item) for key, item in value.items()}
         name = value.partition(":")[0] if isinstance(value, str) else None
         if name in stored.elsewhere:
-            return str(places[name])  # Some formats have further files beside them.
+            # Some formats have further files beside them.
+            return f"{places[name]}{value.removeprefix(name)}"
         return str(folder / value) if name in stored.texts or name in places else value
 
     options = located(stored.options)

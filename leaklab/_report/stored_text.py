@@ -15,7 +15,7 @@ _LISTED = 30
 def _described(finding: SampleFinding) -> str:
     size = f"|t| = {text.number(finding.t or 0)}"
     if finding.kind == "branch":
-        return f"branch: the classes' traces differ in length, {size}"
+        return f"branch: the classes' traces differ in length or position, {size}"
     place = f", {finding.address:#010x} in {text.where(finding)}" if finding.function else ""
     pair = "" if finding.partner_sample is None else f" with sample {finding.partner_sample:,}"
     extent = f"; leaks at {finding.visits:,} samples" if finding.visits > 1 else ""

@@ -8,6 +8,7 @@ import math
 import tokenize
 import warnings
 import zipfile
+from collections.abc import Collection
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
@@ -23,7 +24,7 @@ from leaklab._tracefiles.tracefile import COMMON_NAMES, TraceFile, commonly_name
 from leaklab.errors import LeaklabError
 
 _MOST_BY_COLUMNS = 512 * MIB
-_SAMPLE_NAMES = ("traces", "samples", "waves", "trace")
+_SAMPLE_NAMES = ("traces", "samples", "waves", "trace", "leakages")
 
 
 class PickledError(LeaklabError):
@@ -100,7 +101,7 @@ def read_npy(path: Path, stack: ExitStack) -> TraceFile:
     return found
 
 
-def read_npz(path: Path, stack: ExitStack) -> TraceFile:
+def read_npz(path: Path, stack: ExitStack, detail: str) -> TraceFile:
     archive = stack.enter_context(zipfile.ZipFile(path))
     arrays, notes = {}, []
     for member in (each for each in archive.infolist() if each.filename.endswith(".npy")):
@@ -112,19 +113,27 @@ def read_npz(path: Path, stack: ExitStack) -> TraceFile:
             if name.lower() in _SAMPLE_NAMES:
                 raise
             notes.append(f"The field {name!r} is left out: {error}.")
-    return of_named(path, arrays, notes)
+    return of_named(path, arrays, notes, detail)
+
+
+def samples_name(path: Path, names: Collection[str], chosen: str) -> str:
+    """The array that the user chose, or else the one with a usual name, or the only one."""
+    usual = [name for each in _SAMPLE_NAMES for name in names if name.lower() == each]
+    found = [chosen] * (chosen in names) if chosen else usual or list(names) * (len(names) == 1)
+    if not found:
+        held = ", ".join(list(names)[:8]) or "no array"
+        raise LeaklabError(
+            f"{path} has no array `{chosen or 'traces'}`; it holds {held}. FILE:NAME chooses one"
+        )
+    return found[0]
 
 
 def of_named(
-    path: Path, arrays: dict[str, tuple[Rows, tuple[int, ...]]], notes: list[str]
+    path: Path, arrays: dict[str, tuple[Rows, tuple[int, ...]]], notes: list[str], chosen: str = ""
 ) -> TraceFile:
     """The samples are those named so, and every other array is a field."""
-    named = [name for name in arrays if name.lower() in _SAMPLE_NAMES or len(arrays) == 1]
-    if not named:
-        raise LeaklabError(
-            f"{path} has no array `traces`, only {', '.join(arrays) or 'other files'}"
-        )
-    samples = as_samples(*arrays.pop(named[0]), f"{named[0]} in {path}")
+    name = samples_name(path, arrays, chosen)
+    samples = as_samples(*arrays.pop(name), f"{name} in {path}")
     fields = {name: as_field(*array, samples.count) for name, array in arrays.items()}
     return TraceFile(path, "NumPy", samples, commonly_named(fields), notes=notes)
 

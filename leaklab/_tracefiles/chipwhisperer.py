@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import re
+import shutil
+import tempfile
+import zipfile
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from leaklab._support.files import MIB, read_bytes
+from leaklab._support.scratch import scratch_folder
 from leaklab._tracefiles.arrays import PickledError, as_samples, open_array
-from leaklab._tracefiles.rows import Rows
+from leaklab._tracefiles.rows import Rows, as_bytes
 from leaklab._tracefiles.tracefile import TraceFile, concatenated
 from leaklab.errors import LeaklabError
 
 _FIELDS = {"textin": "plaintext", "textout": "ciphertext", "keylist": "key"}
+#: macOS adds a hidden twin of each file to an archive.
+_EXPORTED = r"(^|/)[^./][^/]*\.(cwp|cfg|npy)$"
 
 
 def _settings(path: Path) -> dict[str, str]:
@@ -24,10 +30,12 @@ def _settings(path: Path) -> dict[str, str]:
 
 
 def read_project(path: Path, stack: ExitStack) -> TraceFile:
-    settings, segments = _settings(path), []
+    settings, segments, disabled = _settings(path), [], []
     for key, value in settings.items():
         listed = re.fullmatch(r"tracefile(\d+)", key)
-        if listed and settings.get(f"enabled{listed[1]}", "true").lower() != "false":
+        if listed and settings.get(f"enabled{listed[1]}", "true").lower() == "false":
+            disabled.append(PureWindowsPath(value).name)
+        elif listed:
             named = PureWindowsPath(value)
             # A project that was moved may still name its segments by their old, full paths.
             moved = path.with_name(f"{path.stem}_data") / "traces" / named.name
@@ -37,7 +45,27 @@ def read_project(path: Path, stack: ExitStack) -> TraceFile:
             )
     if not (segments := [segment for segment in segments if segment.traces]):
         raise LeaklabError(f"{path} is no ChipWhisperer project with traces in an enabled segment")
-    return concatenated(path, "ChipWhisperer", segments)
+    whole = concatenated(path, "ChipWhisperer", segments)
+    whole.notes += [
+        f"The segment {name} is left out: the project disables it." for name in disabled
+    ]
+    return whole
+
+
+def read_export(path: Path, stack: ExitStack) -> TraceFile:
+    """What `project.export` writes: a `.zip` of the project and its folder."""
+    folder = stack.enter_context(scratch_folder(Path(tempfile.gettempdir())))
+    with zipfile.ZipFile(path) as archive:
+        members = [each for each in archive.infolist() if re.search(_EXPORTED, each.filename)]
+        if sum(member.filename.endswith(".cwp") for member in members) != 1:
+            raise LeaklabError(f"{path} is no exported ChipWhisperer project, which holds one .cwp")
+        if (needed := sum(each.file_size for each in members)) > shutil.disk_usage(folder).free:
+            raise LeaklabError(f"too little disk to unpack {path}: it takes {needed // MIB:,} MiB")
+        archive.extractall(folder, members)
+    try:
+        return replace(read_project(next(folder.rglob("*.cwp")), stack), path=path)
+    except LeaklabError as error:
+        raise LeaklabError(str(error).replace(str(folder), str(path))) from error
 
 
 def read_segment(path: Path, stack: ExitStack) -> TraceFile:
@@ -62,6 +90,8 @@ def read_segment(path: Path, stack: ExitStack) -> TraceFile:
         except PickledError:
             found.notes.append(f"The project's {own} is left out, as it is pickled.")
             continue
+        if rows.dtype.kind == "S":  # Segments are joined as numbers.
+            rows = as_bytes(rows) or rows
         if own == "knownkey" and rows.count:
             found.fields[name] = Rows.repeating(rows.read(slice(0, rows.count)), count)
         elif rows.count:

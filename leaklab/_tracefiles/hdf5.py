@@ -1,4 +1,4 @@
-"""HDF5 files: our own, ASCAD's and eShard's."""
+"""HDF5 files: our own, ASCAD's, eShard's and lascar's."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ import h5py
 import numpy as np
 
 from leaklab._target.firmware import Frame
+from leaklab._tracefiles.arrays import samples_name
 from leaklab._tracefiles.rows import Rows, fields_of
 from leaklab._tracefiles.tracefile import TraceFile, commonly_named, concatenated
 from leaklab.errors import LeaklabError
@@ -23,7 +24,7 @@ _ASCAD_GROUPS = {"profiling": "Profiling_traces", "attack": "Attack_traces"}
 _CHUNK_SAMPLES = 1 << 16
 
 
-def read(path: Path, stack: ExitStack) -> TraceFile:
+def read(path: Path, stack: ExitStack, detail: str) -> TraceFile:
     file = stack.enter_context(h5py.File(path, "r", locking=False))
     if str(file.attrs.get("format")) == _FORMAT:
         return _read_own(path, file)
@@ -34,12 +35,8 @@ def read(path: Path, stack: ExitStack) -> TraceFile:
         ends = np.cumsum([0, *(piece.traces for piece in pieces)]).tolist()
         whole.parts = dict(zip(groups, map(range, ends, ends[1:]), strict=True))
         return whole
-    if "traces" in file:
-        return _read_group(path, file)
-    raise LeaklabError(
-        f"{path} is HDF5, but has neither `traces` nor ASCAD's groups; it holds "
-        + (", ".join(list(file)[:8]) or "nothing")
-    )
+    is_nested = detail and isinstance(file.get(detail), h5py.Dataset)
+    return _read_group(path, file, detail if is_nested else samples_name(path, list(file), detail))
 
 
 def _rows(dataset: Any) -> Rows:
@@ -48,7 +45,7 @@ def _rows(dataset: Any) -> Rows:
 
 def _samples(path: Path, dataset: Any) -> Rows:
     if not isinstance(dataset, h5py.Dataset) or dataset.ndim != 2:
-        raise LeaklabError(f"{dataset.name} in {path} must be an array of traces by samples")
+        raise LeaklabError(f"{path} holds {dataset.name[1:]}, which must be traces by samples")
     if dataset.size and not dataset.is_virtual and not dataset.id.get_storage_size():
         raise LeaklabError(f"{dataset.name} in {path} was never written")
     return _rows(dataset)
@@ -64,14 +61,16 @@ def _datasets(group: Any) -> dict[str, Rows]:
     return found
 
 
-def _read_group(path: Path, group: Any) -> TraceFile:
-    """ASCAD has a table of metadata, and eShard a group of arrays."""
+def _read_group(path: Path, group: Any, name: str = "traces") -> TraceFile:
+    """ASCAD and lascar have a table of metadata, and eShard a group of arrays."""
     fields = _datasets(group)
-    fields.pop("traces", None)
+    fields.pop(name, None)
     if isinstance(group.get("metadata"), h5py.Group):
         fields |= _datasets(group["metadata"])
-    format = "eShard" if "metadata" in group else "HDF5"
-    return TraceFile(path, format, _samples(path, group["traces"]), commonly_named(fields))
+    format = "lascar" if name == "leakages" else "eShard" if "metadata" in group else "HDF5"
+    if format == "lascar" and "values" in fields:
+        fields["data"] = fields.pop("values")
+    return TraceFile(path, format, _samples(path, group[name]), commonly_named(fields))
 
 
 def _provenance(file: Any) -> dict[str, Any]:

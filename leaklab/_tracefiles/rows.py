@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import math
+import string
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
@@ -32,6 +34,10 @@ class Rows:
         return Rows(shape[0], width, dtype, lambda r: read(r).reshape(r.stop - r.start, width))
 
     @staticmethod
+    def whole(array: Array) -> Rows:
+        return Rows.of(array.shape, array.dtype, array.__getitem__)
+
+    @staticmethod
     def repeating(row: Array, count: int) -> Rows:
         every = np.broadcast_to(row.ravel(), (count, row.size))
         return Rows(count, row.size, row.dtype, every.__getitem__)
@@ -39,6 +45,23 @@ class Rows:
     def columns(self, span: range) -> Rows:
         chosen = slice(span.start, span.stop)
         return Rows(self.count, len(span), self.dtype, lambda rows: self.read(rows)[:, chosen])
+
+    def only(self, kept: NDArray[np.intp]) -> Rows:
+        """The rows with these ascending numbers."""
+
+        def read(rows: slice) -> Array:
+            wanted = kept[rows]
+            span = range(int(wanted[0]), int(wanted[-1]) + 1)
+            if len(span) == len(wanted):
+                return self.read(slice(span.start, span.stop))
+            pieces = []
+            for run in runs(span, self.width * self.dtype.itemsize):
+                start, stop = np.searchsorted(wanted, [run.start, run.stop])
+                if start < stop:
+                    pieces.append(self.read(run)[wanted[start:stop] - run.start])
+            return np.concatenate(pieces)
+
+        return Rows(len(kept), self.width, self.dtype, read)
 
     def blocks(self) -> Iterator[Array]:
         return map(self.read, runs(range(self.count), self.width * self.dtype.itemsize))
@@ -79,12 +102,15 @@ def joined(pieces: Sequence[Rows]) -> Rows:
     if len(pieces) == 1:
         return pieces[0]
     starts = np.cumsum([0, *(piece.count for piece in pieces)]).tolist()
-    dtype = np.result_type(*(piece.dtype for piece in pieces))
+    dtype = np.result_type(*{piece.dtype for piece in pieces})
 
     def read(rows: slice) -> Array:
+        own = slice(
+            bisect.bisect_right(starts, rows.start) - 1, bisect.bisect_left(starts, rows.stop)
+        )
         spans = (
             (piece, slice(max(rows.start - start, 0), min(rows.stop - start, piece.count)))
-            for piece, start in zip(pieces, starts, strict=False)
+            for piece, start in zip(pieces[own], starts[own], strict=False)
         )
         return np.concatenate([p.read(s) for p, s in spans if s.start < s.stop], dtype=dtype)
 
@@ -94,6 +120,8 @@ def joined(pieces: Sequence[Rows]) -> Rows:
 def as_bytes(field: Rows) -> Rows | None:
     """Whole numbers that all fit a byte become one each, and other integers their own bytes."""
     byte, kind = np.dtype(np.uint8), field.dtype.kind
+    if kind in "SUV" and not field.dtype.names and field.width and field.dtype.itemsize:
+        return _from_text(field)
     if kind not in "biuf" or not field.width:
         return None
     if field.dtype.itemsize == 1 or all(map(_fits_bytes, field.blocks())):
@@ -107,6 +135,24 @@ def as_bytes(field: Rows) -> Rows | None:
         byte,
         lambda rows: np.ascontiguousarray(field.read(rows), little).view(byte),
     )
+
+
+def _from_text(field: Rows) -> Rows | None:
+    """Python's `bytes` as NumPy saves them, or hex. Any other text is not data."""
+    is_unicode = field.dtype.kind == "U"
+    unit = np.dtype(f"{field.dtype.byteorder}u4" if is_unicode else np.uint8)
+    width, byte = field.width * field.dtype.itemsize // unit.itemsize, np.dtype(np.uint8)
+    codes = Rows(field.count, width, unit, lambda r: np.ascontiguousarray(field.read(r)).view(unit))
+    digits = np.frombuffer(string.hexdigits.encode(), byte)
+    may_be_hex = not width % 2 and (is_unicode or width >= 8)
+    if not (may_be_hex and all(np.isin(block, digits).all() for block in codes.blocks())):
+        return None if is_unicode else codes
+
+    def read(rows: slice) -> Array:
+        text = codes.read(rows).astype(byte).tobytes().decode()
+        return np.frombuffer(bytes.fromhex(text), byte).reshape(-1, width // 2)
+
+    return Rows(field.count, width // 2, byte, read)
 
 
 def _fits_bytes(values: Array) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-from xxhash import xxh3_64_intdigest
 
 from leaklab._inputs.population import Values
 from leaklab._simulation.source import Block
@@ -56,12 +56,10 @@ class TraceFile:
     first_sample: int = 0
     """Where in the file's traces the window starts."""
     notes: list[str] = field(default_factory=list)
-    """What was assumed or left out; once all traces have been read, also what looks wrong."""
-    zeroed: int = 0
-    duplicates: int = 0
-
-    def __post_init__(self) -> None:
-        self._digests = np.empty(0, np.int64)
+    """What was assumed or left out, and what looks wrong."""
+    numbers: NDArray[np.intp] | None = None
+    """Each trace's row in the file, once spoiled ones are left out."""
+    left_out: int = 0
 
     @property
     def traces(self) -> int:
@@ -95,10 +93,7 @@ class TraceFile:
             with np.errstate(over="ignore"):
                 samples = raw.astype(dtype, copy=raw.dtype.kind == "f" or not raw.flags.aligned)
             if raw.dtype.kind == "f" and not np.isfinite(samples).all():
-                if len(infinite := np.flatnonzero(np.isinf(samples).any(axis=1))):
-                    raise LeaklabError(
-                        f"trace {run.start + infinite[0]:,} of {self.path} has an infinite sample"
-                    )
+                self.refuse_infinite(samples, run.start)
                 samples[np.isnan(samples)] = padding
                 note = f"Missing samples, as after a short trace's end, count as {padding:g}."
                 self.notes += [note] * (not np.isnan(padding) and note not in self.notes)
@@ -111,42 +106,18 @@ class TraceFile:
             with reading(self.path):
                 raw = self.samples.read(run)
                 buffers = {name: field.read(run) for name, field in self.fields.items()}
-            if self._is_inspected:
-                self._inspect(raw, run)
             yield run, raw, buffers
-        if self._is_inspected:
-            self._warn()
 
-    @property
-    def _is_inspected(self) -> bool:
-        """A simulation without noise repeats itself, and may be zero throughout."""
-        return not self.provenance or bool(self.provenance.get("noise"))
+    def row(self, trace: int) -> int:
+        return int(trace if self.numbers is None else self.numbers[trace])
 
-    def _inspect(self, raw: NDArray[Any], run: slice) -> None:
-        """Keep eight bytes for each row: 0 if it is unread, 1 if it is zeroed, else a digest."""
-        if not len(self._digests):
-            self._digests = np.zeros(self.traces, np.int64)
-        if not self._digests[run].all():
-            # Nearly every row shows at its start that it is not zeroed.
-            is_live = _has_signal(raw[:, :8])
-            is_live[~is_live] = _has_signal(raw[~is_live])
-            digests = np.fromiter(map(xxh3_64_intdigest, np.ascontiguousarray(raw)), np.uint64)
-            self._digests[run] = np.where(is_live, digests.view(np.int64) | 2, 1)
-
-    def _warn(self) -> None:
-        live = np.flatnonzero(self._digests & 2)
-        firsts = np.unique(self._digests[live], return_index=True)[1]
-        zeroed, repeats = np.flatnonzero(self._digests == 1), np.delete(live, firsts)
-        self.zeroed, self.duplicates = len(zeroed), len(repeats)
-        self.notes[:] = [note for note in self.notes if not note.startswith("Warning")]
-        for found, fault in ((zeroed, "hold only zeros"), (repeats, "repeat an earlier trace")):
-            if len(found):
-                self.notes.append(
-                    f"Warning: {len(found):,} of the traces {fault}; the first is row {found[0]:,}."
-                )
+    def refuse_infinite(self, samples: NDArray[Any], first: int) -> None:
+        if len(infinite := np.flatnonzero(np.isinf(samples).any(axis=1))):
+            row = self.row(first + infinite[0])
+            raise LeaklabError(f"trace {row:,} of {self.path} has an infinite sample")
 
     def to_json(self) -> dict[str, Any]:
-        """Where a result came from. Call it after reading, so that it has the warnings."""
+        """Where a result came from."""
         unknown = ["The file does not say how its traces were made."] * (not self.provenance)
         return {
             "target": str(self.path),
@@ -154,10 +125,6 @@ class TraceFile:
             "provenance": self.provenance or None,
             "notes": [*map(str, self.provenance.get("notes", [])), *unknown, *self.notes],
         }
-
-
-def _has_signal(rows: NDArray[Any]) -> NDArray[np.bool_]:
-    return np.asarray(((rows > 0) | (rows < 0)).any(axis=1))
 
 
 def commonly_named(fields: dict[str, Rows]) -> dict[str, Rows]:
@@ -189,7 +156,7 @@ def concatenated(path: Path, format: str, pieces: Sequence[TraceFile]) -> TraceF
 def reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (*_DAMAGE, AttributeError, zipfile.BadZipFile, zlib.error) as error:
+    except (*_DAMAGE, AttributeError, struct.error, zipfile.BadZipFile, zlib.error) as error:
         if isinstance(error, OSError) and error.filename:
             raise LeaklabError(f"cannot read {error.filename}: {error.strerror}") from error
         raise LeaklabError(

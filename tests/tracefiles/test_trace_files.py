@@ -12,9 +12,11 @@ import numpy as np
 import pytest
 import trsfile
 from conftest import limited
+from scipy.io import savemat
 from scipy.stats import ttest_ind
 
 import leaklab
+from leaklab._tracefiles import matlab
 from leaklab._tracefiles import rows as disk_rows
 from leaklab._tracefiles.reader import open_traces
 
@@ -25,6 +27,7 @@ TRACES, SAMPLES, LEAKY = 600, 40, 17
 def small_blocks(monkeypatch):
     """Every file then takes several blocks, which end inside segments and between checkpoints."""
     monkeypatch.setattr(disk_rows, "BLOCK_BYTES", 25_000)
+    monkeypatch.setattr(matlab, "_STRIP_BYTES", 40_000)
 
 
 def measured(gap=12, seed=1):
@@ -113,7 +116,43 @@ def project(folder, data):
     return folder / "aes.cwp"
 
 
-FORMATS = [trs, ets, ascad, npy, npz, project]
+def export(folder, data):
+    """With texts that were `bytes` when they were saved."""
+    project(folder / "inner", data)
+    for name, rows in ("a_", slice(250)), ("b_", slice(250, None)):
+        home = folder / "inner" / "aes_data" / "traces"
+        np.save(home / f"{name}textin.npy", [row.tobytes() for row in data.plaintext[rows]])
+        np.save(home / f"{name}knownkey.npy", data.key[0].tobytes())
+    return Path(shutil.make_archive(folder / "aes", "zip", folder / "inner"))
+
+
+def lascar(folder, data):
+    values = np.zeros(TRACES, [("plaintext", "u1", (16,)), ("key", "u1", (16,))])
+    values["plaintext"], values["key"] = data.plaintext, data.key
+    with h5py.File(folder / "lascar.h5", "w") as file:
+        file["leakages"], file["values"] = data.samples, values
+    return folder / "lascar.h5"
+
+
+def matlab_5(folder, data):
+    """A struct, with a trace in each column, texts in hex and the key as a column."""
+    texts = [row.tobytes().hex() for row in data.plaintext]
+    capture = {"Traces": data.samples.T, "plaintext": texts, "key": data.key[:1].T, "rate": 1e9}
+    savemat(folder / "five.mat", {"capture": capture})
+    return folder / "five.mat"
+
+
+def matlab_73(folder, data):
+    """HDF5 after a header of 512 bytes, with each matrix in doubles and stored by columns."""
+    matrices = {"traces": data.samples, "plaintext": data.plaintext, "key": data.key[:1]}
+    with h5py.File(folder / "new.mat", "w", userblock_size=512) as file:
+        for name, matrix in matrices.items():
+            file.create_dataset(name, data=matrix.T.astype(float), compression="gzip")
+            file[name].attrs["MATLAB_class"] = np.bytes_("double")
+    return folder / "new.mat"
+
+
+FORMATS = [trs, ets, ascad, npy, npz, project, export, lascar, matlab_5, matlab_73]
 
 
 def whole(path, **options):
@@ -152,6 +191,7 @@ def test_converting_keeps_samples_and_fields(write, suffix, tmp_path):
 def test_nothing_is_unpickled(tmp_path):
     _, buffers, file = whole(project(tmp_path, measured()))
     assert buffers.keys() == {"plaintext", "key"} and "pickled" in file.notes[0]
+    assert "The segment gone.cfg is left out: the project disables it." in file.notes
     trap = np.array([[Trap(tmp_path / "unpickled")]])
     np.save(tmp_path / "objects.npy", trap)
     np.savez(tmp_path / "objects.npz", traces=trap)
@@ -212,11 +252,6 @@ def test_a_file_is_clean_only_if_it_could_have_shown_a_leak(tmp_path):
     data = measured(gap=0)
     assert leaklab.tvla(npz(tmp_path, data), order=3).verdict == "clean"
     assert leaklab.tvla(npz(tmp_path, data), traces=30).verdict == "inconclusive"
-    data.samples[[5, 500]], data.samples[400] = 0, data.samples[2]
-    result = leaklab.tvla(npz(tmp_path, data))
-    assert result.verdict == "inconclusive"
-    assert "Warning: 2 of the traces hold only zeros; the first is row 5." in result.notes
-    assert "Warning: 1 of the traces repeat an earlier trace; the first is row 400." in result.notes
     data.samples[:] = 7
     assert "constant" in leaklab.tvla(npz(tmp_path, data)).reasons[0]
 
