@@ -151,10 +151,14 @@ class PowerLeaks:
                     gaps[name, inputs] = Gap(
                         name, inputs, hit.gap, hit.error, max(hit.visits, 1), hit.order, hit.test
                     )
+        best = min((hit for hit, _ in self._hits[site]), key=_precedence)
         return call_path(
             self._firmware,
             *site[:2],
             secrets=self._secrets,
+            t=best.t,
+            order=best.order,
+            effect=best.effect,
             visits=self._visits[site] or 1,
             gaps=tuple(gaps[key] for key in sorted(gaps)),
             declassified=self._excuses.reason(site[2]),

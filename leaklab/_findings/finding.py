@@ -134,9 +134,15 @@ class CallPath:
     """The reason, if this path is excused."""
     bits: float | None = None
     """The largest gap between means, in bits set or flipped, if the model counts bits."""
+    t: float | None = None
+    """With `order` and `effect`: as the finding's, but on this path alone."""
+    order: int | None = None
+    effect: float | None = None
 
     def to_json(self) -> dict[str, Any]:
         content = dataclasses.asdict(dataclasses.replace(self, gaps=()))
+        if self.t is not None:
+            content |= statistic("t", self.t) | statistic("effect", self.effect)
         return content | {"gaps": sizes(self.gaps)}
 
 

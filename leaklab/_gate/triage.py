@@ -40,8 +40,8 @@ def _severity(judged: Judged) -> tuple[Any, ...]:
         bool(finding.output),
         path.forced,
         finding.kind != "power" and not path.witness,
-        finding.order or 1,
-        -abs(finding.t or 0),
+        path.order or 1,
+        -abs(path.t or 0),
         -(path.bits or 0),
         finding.address,
     )

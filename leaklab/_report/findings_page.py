@@ -55,7 +55,7 @@ class _Part:
 
 def _row(statement: Statement, listings: Listings) -> _Row:
     finding = statement.worst.finding
-    t = abs(finding.t or 0)
+    t = abs(statement.worst.path.t or 0)
     return _Row(
         statement.tag,
         statement.place.function,
