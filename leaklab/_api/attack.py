@@ -126,6 +126,9 @@ def _users(request: Request, sizes: Mapping[str, int]) -> Intermediate | None:
     if not secret or (isinstance(source, Setup) and secret not in sizes):
         raise LeaklabError(f"--secret must name the attacked buffer, one of {', '.join(sizes)}")
     function = load_function(labels, "labels")
+    if secret not in sizes and (profile := settings.get("profile")) is not None:
+        with open_traces(profile, fields=settings.get("fields")) as file:
+            sizes = file.sizes
     return Intermediate(function, secret, sizes.get(secret, _USUAL_KEY_BYTES))
 
 

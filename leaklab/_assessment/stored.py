@@ -73,6 +73,7 @@ def _assess(
         h.column.address for h in hits if h.confirmed
     }
     reasons = _doubts(campaign, effect, share, len(doubtful)) + rows.doubts
+    reasons += products.reasons if products else []
     if not (findings or file.provenance or shifts is not None) and (apart := jitter_of(file)):
         reasons.append(f"the traces are out of step, which hides leaks; try --shift {2 * apart}")
     origin = file.to_json()

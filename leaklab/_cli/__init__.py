@@ -105,7 +105,12 @@ def main() -> None:
     gc.set_threshold(100_000)
     try:
         app(prog_name="leaklab")
-    except Exception as error:
+    except (Exception, SystemExit) as error:
+        if isinstance(error, SystemExit):
+            # Typer exits with 1 when its help meets a closed pipe.
+            if not isinstance(error.__context__, BrokenPipeError):
+                raise
+            error = LeaklabError("cannot write to standard output: Broken pipe")
         lines = str(error if isinstance(error, LeaklabError) else crash(error)).split("\n")
         with suppress(OSError):
             emit("error: " + "\n  ".join(map(printable, lines)) + "\n", sys.stderr)

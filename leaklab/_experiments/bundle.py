@@ -13,7 +13,7 @@ import tomlkit
 from leaklab._experiments.experiment_file import BUILD_KEYS, digest_of_file, mark_of_text
 from leaklab._models import elmo_files
 from leaklab._models.model import bundled_models
-from leaklab._support.files import read_text, read_toml
+from leaklab._support.files import input_bytes, read_text, read_toml
 from leaklab._target.manifest import Buffer
 from leaklab._target.target import Target
 from leaklab._tracefiles.names import split_source
@@ -101,7 +101,9 @@ class Bundle:
 
     def option(self, name: str, value: Any) -> Any:
         if name == "inputs":
-            return {n: v if isinstance(v, str) else bytes(v).hex() for n, v in value.items()}
+            return {
+                n: v if isinstance(v, str) else input_bytes(n, v).hex() for n, v in value.items()
+            }
         if name == "fields":
             return {
                 n: self.file(source, copy=False) if Path(source).is_file() else source

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import platform
+import re
 import shutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -105,7 +106,7 @@ def record(
             with replacing(folder / name) as scratch:
                 shutil.copyfile(path, scratch)
     write_text(folder / FILE_NAME, to_json(content))
-    for name in earlier - bundle.digests.keys():
+    for name in earlier - {*bundle.digests, *bundle.elsewhere.values()}:
         (folder / name).unlink()
     return result
 
@@ -114,11 +115,13 @@ def _copies_in(folder: Path) -> set[str]:
     """What an earlier experiment copied here. It may be a secret, which this one does not use."""
     with ledger.one_run(ledger.Ledger()), suppress(LeaklabError):
         earlier = read_experiment(folder / FILE_NAME)
-        copies = (name for name in earlier.files if name not in earlier.elsewhere)
+        names = {earlier.elsewhere.get(name, name): sha for name, sha in earlier.files.items()}
+        # Saved arrays are named by their content too, and a user's own trace file is not.
+        copies = {n: sha for n, sha in names.items() if re.fullmatch(rf"{sha[:8]}-[\w.-]+", n)}
         return {
             name
-            for name in copies
-            if (folder / name).is_file() and digest_of_file(folder / name) == earlier.files[name]
+            for name, sha in copies.items()
+            if (folder / name).is_file() and digest_of_file(folder / name) == sha
         }
     return set()
 

@@ -30,6 +30,10 @@ class Listings:
         self.instruction = functools.cache(firmware.disassemble)
         self._walked: dict[int, list[int]] = {}
 
+    def __reduce__(self) -> tuple[type[Listings], tuple[Firmware, Sources]]:
+        """A result may cross to another process, which a cache cannot."""
+        return Listings, (self.firmware, self.sources)
+
     def source(
         self, place: Finding | Place | Frame, met: tuple[Place, ...] = (), mark: str = ">"
     ) -> list[Line]:

@@ -46,10 +46,21 @@ class Sources:
         self._homes = list(dict.fromkeys([folder, Path.cwd().resolve(), self.root]))
         self._allowed = [*self._homes, self._bundled, *(new for _, new in self._moved)]
         self._is_bundled = folder.is_relative_to(self._bundled)
+        self._remember()
+
+    def _remember(self) -> None:
         self.local = functools.cache(self._local)
         self.lines = functools.cache(self._lines)
         self.shown = functools.cache(self._shown)
         self.is_own = functools.cache(self._is_own)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A result may cross to another process, which a cache cannot."""
+        return {name: value for name, value in vars(self).items() if not callable(value)}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self._remember()
 
     def _local(self, file: str) -> Path | None:
         """Where the file is on this machine, with links resolved."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.resources
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -59,6 +60,8 @@ def _as_meant(value: Any, schema: Any, root: Settings) -> Any:
         return {key: _as_meant(item, known.get(key, others), root) for key, item in value.items()}
     if isinstance(value, list):
         return [_as_meant(item, schema.get("items", {}), root) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        raise LeaklabError(f"a setting cannot be {value}")
     if isinstance(value, float) and value.is_integer() and "number" not in schema.get("type", ""):
         return int(value)
     words = {str(word).lower(): word for word in schema.get("enum", ())}

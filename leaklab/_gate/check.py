@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -46,6 +47,8 @@ def judge(setups: Sequence[Setup], plan: Plan, policy: Policy) -> GateRecord:
 def _key(setup: Setup, plan: Plan, policy: Policy) -> Key:
     target, model, baseline = setup.target, setup.model, policy.baseline
     name = target.reference.spelled(baseline.resolve().parent if baseline else Path.cwd())
+    # TOML cannot hold a folder's name that is not UTF-8.
+    name = os.fsencode(name).decode(errors="replace")
     test = (
         [Path(model.name).name, Path(model.coefficients or "").name] if plan.power else ["timing"]
     )

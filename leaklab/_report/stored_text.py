@@ -30,7 +30,10 @@ def _summary(result: AssessmentRecord) -> list[str]:
     )
     if result.verdict == "clean":
         gap = f"{result.detectable_effect:.2g} standard deviations"
-        lines.append(f"A first-order gap of {gap} would have been found.")
+        of = (
+            "a sample" if result.order == 1 else f"a sample, or of its powers up to {result.order},"
+        )
+        lines.append(f"A gap of {gap} in the mean of {of} would have been found.")
     return lines
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,10 +11,13 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
 from leaklab._support.ledger import one_run, reserve
+from leaklab.errors import LeaklabError
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
+#: Counts for which more is always allowed, up to what a machine's word can hold.
+_UNBOUNDED, _LARGEST = ("memory", "distance", "every"), 1 << 40
 #: By the identity of each living result: the files that it was made from.
 _INPUTS_OF: dict[int, frozenset[Path]] = {}
 
@@ -24,6 +28,16 @@ def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     return [_plain(item) for item in value] if type(value) in (list, tuple) else value
+
+
+def _check_number(name: str, value: object) -> None:
+    """What no flag can mean, and native code could not take."""
+    flag = f"--{name.replace('_', '-')}"
+    for each in value if isinstance(value, list) else [value]:
+        if isinstance(each, float) and not math.isfinite(each):
+            raise LeaklabError(f"{flag} cannot be {each}")
+        if isinstance(each, int) and name in _UNBOUNDED and each > _LARGEST:
+            raise LeaklabError(f"{flag} must be at most {_LARGEST:,}, not {each}")
 
 
 def guards_files(function: Callable[P, R]) -> Callable[P, R]:
@@ -54,6 +68,7 @@ def takes_numpy(verb: Callable[P, R]) -> Callable[P, R]:
         for name, value in keywords.items():
             is_flat = getattr(value, "ndim", None) == 1
             keywords[name] = _plain(list(cast(Any, value)) if is_flat else value)
+            _check_number(name, keywords[name])
         return guarded(*arguments, **keywords)
 
     return converting

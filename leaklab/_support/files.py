@@ -63,8 +63,11 @@ def parse_hex(text: str) -> bytes:
 
 def input_bytes(name: str, value: bytes | str) -> bytes:
     try:
-        return parse_hex(value) if isinstance(value, str) else bytes(value)
-    except ValueError as error:
+        if isinstance(value, str):
+            return parse_hex(value)
+        # An array's numbers are the bytes, whatever its type, and a lone number is no length.
+        return bytes(value.tolist() if hasattr(value, "tolist") else iter(value))
+    except (ValueError, TypeError) as error:
         raise LeaklabError(f"the input {name!r}: {error}") from error
 
 

@@ -71,6 +71,10 @@ def split_file(text: str, folder: Path = Path()) -> tuple[str, str]:
 
 
 def find_manifest(target: str | os.PathLike[str]) -> tuple[Reference, Manifest]:
+    if not isinstance(target, str | os.PathLike):
+        raise LeaklabError(
+            f"a {type(target).__name__} is no target; give a name or a path, or traces as an array"
+        )
     name, operation = split_file(os.fspath(target))
     is_file = Path(name).is_file()
     path = Path(name) if is_file else _bundled().get(name.lower())

@@ -102,7 +102,9 @@ class _Typical:
         """Of each row's farthest sample; zero if that is not far."""
         low, high = self._fences
         distances = np.zeros(len(raw), np.float32)
-        if (far := (raw < low).any(axis=1) | (raw > high).any(axis=1)).any():
+        # The ends of each column are quick to find, and seldom show anything.
+        if len(out := np.flatnonzero((np.fmin.reduce(raw) < low) | (np.fmax.reduce(raw) > high))):
+            far = ((raw[:, out] < low[out]) | (raw[:, out] > high[out])).any(axis=1)
             distances[far] = np.fmax.reduce(np.abs(raw[far] - self.middle) / self.spread, axis=1)
         # Saturation over much of a trace need not reach far.
         some = np.abs(raw[:, self._some] - self.middle[self._some]) / self.spread[self._some]

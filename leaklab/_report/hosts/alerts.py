@@ -88,7 +88,9 @@ def alerts(runs: Sequence[CheckedBuild]) -> list[Alert]:
     seen: Counter[str] = Counter()
     for alert in sorted(merged.values(), key=lambda alert: alert.place.line or 0):
         seen[name := f"{alert.path}\n{_name(alert)}"] += 1
-        alert.fingerprint = hashlib.sha256(f"{name}\n{seen[name]}".encode()).hexdigest()[:32]
+        alert.fingerprint = hashlib.sha256(
+            f"{name}\n{seen[name]}".encode(errors="replace")
+        ).hexdigest()[:32]
     return list(merged.values())
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.metadata
+import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -74,7 +75,7 @@ def _location(place: Frame | Place, sources: Sources, message: str = "") -> dict
         "endLine": line,
         "endColumn": max(len(source), 1) + 1,
     }
-    uri = quote(inside) if inside else outside.as_uri()
+    uri = quote(os.fsencode(inside)) if inside else outside.as_uri()
     location: dict[str, Any] = {
         "physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}
     }

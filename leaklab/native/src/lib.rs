@@ -98,6 +98,13 @@ fn choose_vector_path(name: &str) -> bool {
 
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
+    // A panic reaches Python as an exception with its message, so it need not be printed too.
+    let print = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if std::env::var_os("LEAKLAB_TRACEBACK").is_some_and(|value| !value.is_empty()) {
+            print(panic);
+        }
+    }));
     simd::choose(simd::available().last().expect("the portable path always exists"));
     module.add("Fault", module.py().get_type::<Fault>())?;
     module.add("ACCELERATOR", leakage_models::origins::ACCELERATOR)?;
