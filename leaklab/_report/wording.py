@@ -29,12 +29,12 @@ def bits(value: float | None) -> str:
 
 
 def strength(statement: Statement) -> str:
-    finding = statement.worst.finding
-    if finding.kind != "power":
-        return "forced" if statement.worst.path.forced else ""
+    path = statement.worst.path
+    if statement.worst.finding.kind != "power":
+        return "forced" if path.forced else ""
     size = f"{bits(statement.bits)} bits, " * (statement.bits is not None)
-    order = f" at order {finding.order}" * (finding.order != 1)
-    return f"{size}|t| {text.number(finding.t or 0)}{order}"
+    order = f" at order {path.order}" * (path.order != 1)
+    return f"{size}|t| {text.number(path.t or 0)}{order}"
 
 
 def gone(absent: Absent) -> str:
@@ -118,11 +118,9 @@ class Wording:
         if judged.is_minor:
             said.append("Its effect is within --fail-above, so it does not fail the gate.")
         if gaps := judged.unreviewed:
-            components = text.some(sorted({gap.component for gap in gaps}), 6)
-            classes = text.some(list(dict.fromkeys(gap.inputs for gap in gaps)), 4)
-            said.append(
-                f"Not yet reviewed: what {components} shows in the input classes {classes}."
-            )
+            components = text.some(sorted({gap.component for gap in gaps}), 3)
+            classes = text.some(list(dict.fromkeys(gap.inputs for gap in gaps)), 3)
+            said.append(f"Not yet reviewed: {components} in the input classes {classes}.")
         said += [f"Accepted because: {judged.reason}"] * bool(judged.reason)
         return [*said, f"Remedy: {judged.finding.remedy}"]
 
@@ -177,21 +175,19 @@ class Wording:
 
 def _effect(judged: Judged) -> str:
     finding, path = judged.finding, judged.path
-    effect = finding.effect or 0
+    effect = path.effect or 0
     parts = [f"{effect:.2g} standard deviations" if math.isfinite(effect) else "two constants"]
     if path.bits is not None:
         parts.append(f"means {bits(path.bits)} bits apart")
-    elif (
-        finding.order == 1 and finding.test == "moment" and (apart := max(finding.gaps, default=0))
-    ):
+    elif apart := max((gap.size for gap in path.gaps if gap.is_of_means), default=0):
         parts.append(f"means {apart:.2g} apart")
     if means := [gap for gap in path.gaps if gap.is_of_means]:
         parts.append(f"most in the input class `{max(means, key=lambda gap: gap.size).inputs}`")
     elif classes := list(dict.fromkeys(f"`{gap.inputs}`" for gap in path.gaps)):
         parts.append(f"in the input classes {text.some(classes, 3)}")
     repeats = f"; leaks on {path.visits:,} visits" * (path.visits > 1)
-    t = text.number(finding.t or 0)
-    how = _TESTS.get(finding.test or "", f"at order {finding.order}")
+    t = text.number(path.t or 0)
+    how = _TESTS.get(finding.test or "", f"at order {path.order}")
     return f"|t| = {t} {how}: {', '.join(parts)}{repeats}."
 
 
