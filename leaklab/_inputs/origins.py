@@ -22,7 +22,9 @@ def input_origins(
     for name, buffer in manifest.buffers.items():
         own = np.zeros((buffer.shares, buffer.size, 3), np.uint32)
         is_secret, is_made = population.secret_bits[name] != 0, name in population.generated
-        numbers = elements + np.arange(buffer.size) // buffer.element_width
+        # Rotation moves bits between the bytes of a word.
+        width = buffer.rotate.width if buffer.rotate else buffer.element_width
+        numbers = elements + np.arange(buffer.size) // width
         elements += buffer.size
         for part in parts(buffer):
             where = slice(part.start, part.start + part.size)

@@ -39,12 +39,24 @@ def greatest(buffer: Buffer) -> Bytes:
     return _encode(buffer, np.full(buffer.size // buffer.element_width, buffer.modulus - 1))
 
 
+def _rotated(buffer: Buffer, shares: list[Bytes], direction: int) -> list[Bytes]:
+    """As the firmware stores them, or with a `direction` of -1 back again."""
+    if not (rotation := buffer.rotate):
+        return shares
+    bits, rotated = 8 * rotation.width, []
+    for index, share in enumerate(shares):
+        words = np.ascontiguousarray(share).view(f"<u{rotation.width}")
+        left = direction * index * rotation.bits % bits
+        rotated.append((words << left | words >> -left % bits).view(np.uint8))
+    return rotated
+
+
 def split(buffer: Buffer, values: Bytes, masks: list[Bytes]) -> list[Bytes]:
     """The first share completes `masks`, which are the others."""
     if not masks:
         return [values]
     if not buffer.modulus:
-        return [np.bitwise_xor.reduce([values, *masks]), *masks]
+        return _rotated(buffer, [np.bitwise_xor.reduce([values, *masks]), *masks], 1)
     rest = sum(elements(buffer, mask) for mask in masks)
     return [_encode(buffer, (elements(buffer, values) - rest) % buffer.modulus), *masks]
 
@@ -54,6 +66,6 @@ def join(buffer: Buffer, rows: Bytes) -> Bytes:
         return rows
     shares = np.split(rows, buffer.shares, axis=1)
     if not buffer.modulus:
-        return np.asarray(np.bitwise_xor.reduce(shares))
+        return np.asarray(np.bitwise_xor.reduce(_rotated(buffer, shares, -1)))
     total = np.sum([elements(buffer, share) for share in shares], axis=0)
     return _encode(buffer, total % buffer.modulus)

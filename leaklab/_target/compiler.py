@@ -10,15 +10,20 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from leaklab._support.cache import cached, digest
+from leaklab._support.files import read_bytes
 from leaklab._target.cores import find_core
-from leaklab._target.objects import Unit, bundle_digest, bundle_folder, run_tool
+from leaklab._target.firmware import MOST_IMAGE_BYTES
+from leaklab._target.images import is_unlinked
+from leaklab._target.linking import Linker
+from leaklab._target.objects import Unit, bundle_digest, bundle_folder
 from leaklab.errors import LeaklabError
 
 COMPILERS = ("clang", "gcc")
 OPTIMISATIONS = ("O0", "O1", "O2", "O3", "Os", "Oz", "Og")
 
-_CODE_FLAGS = ("-mthumb", "-g", "-ffreestanding", "-fno-unwind-tables", "-fno-stack-protector")
+_CODE_FLAGS = ("-mthumb", "-g", "-fno-unwind-tables", "-fno-stack-protector")
+_CPP_FLAGS = ("-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics")
+_CPP_SUFFIXES = (".cpp", ".cc", ".cxx")
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,11 @@ class Toolchain:
     """The commands that build for one core; `identity` changes with the installed version."""
 
     compile: tuple[str, ...]
+    hosted: tuple[str, ...]
+    """Flags under which it knows `memcpy` and its like, as in a real build, but needs no libc."""
     link: tuple[str, ...]
+    linker_prefix: str
+    """What hands an option through `link` to the linker."""
     libraries: tuple[str, ...]
     runtime: tuple[str, ...]
     identity: str
@@ -43,38 +52,55 @@ def compile_firmware(
     opt: str,
     flash: int = 0x08000000,
     is_bundled: bool = False,
+    flags: Sequence[str] = (),
+    folder: Path | None = None,
+    stubs: Sequence[str | int] = (),
 ) -> Path:
-    """Build C and assembly `sources` and return the path of the cached ELF.
+    """Build `sources`, of which some may be objects or archives, and return the cached ELF.
 
-    No section is discarded, so a manifest may name any function or label; `call` also pulls
-    its symbols out of libraries.
+    No section is discarded, so a manifest may name any function or label. `flags` are the
+    user's, and relative to `folder`. Those of `stubs` that nothing defines are given a body.
     """
     level = opt.removeprefix("-")
     if level not in OPTIMISATIONS:
         raise LeaklabError(f"unknown optimisation {opt!r}; choose from {', '.join(OPTIMISATIONS)}")
     tools = find_toolchain(compiler, core)
-    common = bundle_folder() / "common"
+    common, bundle = bundle_folder() / "common", bundle_digest()
+    machine = [flag for flag in flags if flag.startswith("-m") and flag != "-mllvm"]
     base = [*tools.compile, *_CODE_FLAGS, "-idirafter", str(common / "runtime" / "include")]
-    search = [folder.resolve() for folder in includes]
-    command = [
-        *base,
+    chosen = [
+        *flags,
         f"-{level}",
-        *(f"-I{folder}" for folder in search),
+        *(f"-I{each.resolve()}" for each in includes),
         *(f"-D{name}={value}" for name, value in sorted(defines.items())),
     ]
-    bundle = bundle_digest()
-    units = [
-        Unit(_checked(source), command, tools.identity, bundle=bundle if is_bundled else None)
-        for source in sources
-    ]
+
+    def unit(source: Path) -> Unit:
+        # The bundled code keeps its shares apart only if the compiler adds no calls of its own.
+        own = ("-ffreestanding",) if source.is_relative_to(bundle_folder()) else tools.hosted
+        command = [*base, *own, *_CPP_FLAGS * (source.suffix in _CPP_SUFFIXES), *chosen]
+        place = folder if flags else None
+        return Unit(source, command, tools.identity, place, bundle if is_bundled else None)
+
+    checked = [_checked(source) for source in sources]
+    units = [unit(source) for source in checked if _is_text(source)]
+    support = [*base, *machine, "-ffreestanding", "-O2"]
     units += [
-        Unit(common / "runtime" / name, [*base, "-O2"], tools.identity, bundle=bundle)
+        Unit(common / "runtime" / name, support, tools.identity, bundle=bundle)
         for name in tools.runtime
     ]
+    linker = Linker(
+        [*tools.link, *machine * bool(tools.linker_prefix)],
+        tools.linker_prefix,
+        tools.libraries,
+        support,
+        tools.identity,
+    )
     try:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             objects = [built for built, _ in pool.map(Unit.build, units)]
-        return _link(objects, common / "link.ld", call, flash, tools)
+        given = [source for source in checked if not _is_text(source)]
+        return linker.link(objects, given, call, stubs, flash)
     except OSError as error:
         raise LeaklabError(
             f"cannot build the firmware: {error}; LEAKLAB_CACHE_DIR sets where builds are kept"
@@ -95,7 +121,9 @@ def find_toolchain(compiler: str, core: str) -> Toolchain:
         headers = str(Path(zig).parent / "lib" / "include")
         return Toolchain(
             compile=(zig, "clang", f"--target={triple}", *cpu, "-nostdinc", "-isystem", headers),
+            hosted=(),
             link=(zig, "ld.lld"),
+            linker_prefix="",
             libraries=(),
             runtime=("memory.c", "integer.c", "divide64.S"),
             identity=_installed_version(zig),
@@ -109,6 +137,8 @@ def find_toolchain(compiler: str, core: str) -> Toolchain:
         return Toolchain(
             compile=(gcc, *cpu),
             link=(gcc, *cpu, "-mthumb", "-nostdlib"),
+            hosted=("-ffreestanding", "-fbuiltin"),
+            linker_prefix="-Wl,",
             libraries=("-lgcc",),
             runtime=("memory.c",),
             identity=_installed_version(gcc),
@@ -116,27 +146,18 @@ def find_toolchain(compiler: str, core: str) -> Toolchain:
     raise LeaklabError(f"unknown compiler {compiler!r}; choose from {', '.join(COMPILERS)}")
 
 
-def _link(
-    objects: Sequence[Path], script: Path, call: Sequence[str], flash: int, tools: Toolchain
-) -> Path:
-    layout = f"FLASH_ORIGIN = {flash:#x};\n{script.read_text()}"
-    command = [*tools.link, *(word for name in call for word in ("-u", name))]
-    command += [*map(str, objects), *tools.libraries]
-
-    def link(elf: Path) -> None:
-        elf.with_name("link.ld").write_text(layout)
-        files = ["-T", str(elf.with_name("link.ld")), "-o", str(elf)]
-        run_tool([*command, *files], "cannot link the firmware")
-
-    # Objects are named by their content. Any other input must go into the key by its bytes.
-    return cached("firmware", digest(tools.identity, layout, *command), ".elf", link)
+def _is_text(source: Path) -> bool:
+    return source.suffix in (".c", ".S", ".s", *_CPP_SUFFIXES)
 
 
 def _checked(source: Path) -> Path:
     if not source.is_file():
         raise LeaklabError(f"source file {source} does not exist")
-    if source.suffix not in (".c", ".S", ".s"):
-        raise LeaklabError(f"cannot compile {source}: sources must end in .c, .S or .s")
+    if not _is_text(source) and not is_unlinked(read_bytes(source, "source", MOST_IMAGE_BYTES)):
+        raise LeaklabError(
+            f"cannot compile {source}: sources must end in .c, .S or .s, or for C++ in .cpp, .cc "
+            "or .cxx, or be objects or archives"
+        )
     return source.resolve()
 
 

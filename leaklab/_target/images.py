@@ -56,6 +56,12 @@ class Image(NamedTuple):
     """Where start-up code may put data that the file does not show."""
 
 
+def is_unlinked(content: bytes) -> bool:
+    """Whether it is an archive, or an ELF of the type ET_REL."""
+    is_object = content.startswith(b"\x7fELF") and content[16:18] == b"\1\0"
+    return is_object or content.startswith(b"!<arch>\n")
+
+
 def sections_of(elf: _native.Elf) -> list[Section]:
     return [Section(name, *fields) for name, fields in elf.sections]
 

@@ -1,102 +1,91 @@
-"""Resolves a manifest against its ELF into the memory image and addresses that engines run."""
+"""Resolves a manifest against its image into the memory and addresses that engines run."""
 
 from __future__ import annotations
 
-import itertools
+import random
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
-from leaklab._support.files import MIB, suggest
+from leaklab import _native
+from leaklab._target import memory_map, startup
+from leaklab._target.arguments import Arguments
+from leaklab._target.faults import describe_fault
+from leaklab._target.fields import MOST_RAM
 from leaklab._target.firmware import Firmware
-from leaklab._target.manifest import MOST_FLASH, MOST_RAM, Call, Manifest
+from leaklab._target.images import SYSTEM
+from leaklab._target.manifest import Manifest
+from leaklab._target.placement import blocks_of, pinned_spans, stacked_below
+from leaklab._target.spans import extent, gaps, overlap, union, words
+from leaklab._target.stubs import Replacement, replacements, serial_line
 from leaklab.errors import LeaklabError
 
 _BX_LR = b"\x70\x47"
 _LEAST_STACK = 256
-
-
-@dataclass
-class Region:
-    start: int
-    writable: bool
-    image: bytearray
-
-    @property
-    def end(self) -> int:
-        return self.start + len(self.image)
-
-
-def _extent(start: int, size: int) -> dict[str, int]:
-    return {"start": start, "size": size}
-
-
-def _union(spans: Iterable[range]) -> list[range]:
-    merged: list[range] = []
-    for span in sorted(spans, key=lambda span: span.start):
-        if merged and span.start <= merged[-1].stop:
-            merged[-1] = range(merged[-1].start, max(merged[-1].stop, span.stop))
-        elif span:
-            merged.append(span)
-    return merged
-
-
-def _gaps(span: range, taken: Iterable[range]) -> list[range]:
-    edges = [span.start, *(edge for t in _union(taken) for edge in (t.start, t.stop)), span.stop]
-    pairs = zip(edges[::2], edges[1::2], strict=True)
-    return [
-        gap for low, high in pairs if (gap := range(max(low, span.start), min(high, span.stop)))
-    ]
-
-
-def _words(start: int, size: int) -> range:
-    return range(start & ~3, start + size + 3 & ~3)
+_SP = 13
 
 
 class Layout:
-    def __init__(self, manifest: Manifest, firmware: Firmware) -> None:
+    """`buffers` gives each buffer's address, and `extents` all its bytes, share after share."""
+
+    def __init__(self, manifest: Manifest, firmware: Firmware, *, start_up: bool = True) -> None:
         self._manifest, self._firmware = manifest, firmware
-        self.regions = self._map_memory()
-        self._load_segments()
-        self.buffers: dict[str, int] = {}
-        self._stack = self._place_buffers()
-        self._calls = [self._call(call, "setup") for call in manifest.setup]
-        self._calls.append(self._call(manifest, "call"))
-        self._stubs = {name: firmware.code_address(name, "stubs") for name in manifest.stubs}
+        self._reset = self._find_reset() if manifest.boot is not None else None
+        starts = self._place()
+        arguments = Arguments(firmware, manifest.buffers, starts, self.extents)
+        self._calls = [arguments.resolve(call, "setup") for call in manifest.setup]
+        self._calls.append(arguments.resolve(manifest, "call"))
+        self._calls += [arguments.resolve(call, "then") for call in manifest.then]
+        self._stubs = replacements(manifest, firmware)
+        self.serial = serial_line(manifest, firmware, self.extents)
+        self._return_address = self._free_word()
         # Renode can be redirected only by a jump, so it needs one at the return address too.
-        for address in (*self._stubs.values(), self._return_address()):
+        for address in (*(stub.address for stub in self._stubs), self._return_address):
             self.write(address, _BX_LR)
         self._left_out = [self.span(text, "leave_out") for text in manifest.leave_out]
+        self._settings: list[tuple[int, int]] = []
+        if not start_up:
+            return
+        if manifest.boot is not None:
+            self._boot(manifest.boot)
+        elif manifest.startup:
+            self._initialise()
+        if manifest.stop is not None:
+            self._stubs.append(Replacement(firmware.code_address(manifest.stop, "stop"), "stop"))
+            self.write(self._stubs[-1].address, _BX_LR)
 
     def spec(self, *, seed: int, masks: bool, window: str | None, outputs: bool) -> dict[str, Any]:
         """The engines' description of a run."""
         manifest, firmware, memory = self._manifest, self._firmware, self._manifest.memory
-        sizes = {name: buffer.size * buffer.shares for name, buffer in manifest.buffers.items()}
-        buffers = [_extent(self.buffers[name], size) for name, size in sizes.items() if size]
+        buffers = [extent(piece) for pieces in self.extents.values() for piece in pieces]
         rngs = [memory.rng] if memory.rng else []
         return {
             "core": manifest.core,
             "regions": [
-                {**_extent(region.start, len(region.image)), "writable": region.writable}
+                {**extent(region.span), "writable": region.writable, "is_flash": region.is_flash}
                 for region in self.regions
             ],
-            "peripherals": [peripheral.model_dump() for peripheral in memory.peripherals],
+            # The engines take the first that holds an address, so a register beats its block.
+            "peripherals": [
+                p.model_dump() for p in sorted(memory.peripherals, key=lambda p: p.size)
+            ],
             "rngs": [{"start": rng.start, "zeroed": rng.masking and not masks} for rng in rngs],
             "accelerators": [
                 {"model": each.model, "start": each.start, "zeroed": each.masking and not masks}
                 for each in memory.accelerators
             ],
-            "stubs": [self._stub(name, masks) for name in manifest.stubs],
+            "device_settings": self._settings,
+            "serial": self.serial,
+            "stubs": [stub.described(masks) for stub in self._stubs],
             "calls": self._calls,
-            "stack": _extent(self._stack.start, len(self._stack)),
-            "return_address": self._return_address(),
+            "further_calls": len(manifest.then),
+            "stack": extent(self._stack),
+            "return_address": self._return_address,
             "inputs": buffers,
             "outputs": buffers if outputs else [],
-            "code": [_extent(s.address, len(s.content)) for s in firmware.segments],
+            "code": [{"start": s.address, "size": len(s.content)} for s in firmware.segments],
             "window": self.span(window, "window") if window else None,
             "leave_out": self._left_out,
-            "functions": [_extent(f.code_address, f.size) for f in firmware.functions],
+            "functions": [{"start": f.code_address, "size": f.size} for f in firmware.functions],
             "max_instructions": manifest.max_instructions,
             "seed": seed,
         }
@@ -112,124 +101,167 @@ class Layout:
             raise LeaklabError(f"`{key}` = {text!r} is empty: both ends are at {start:#010x}")
         return {"start": start, "end": end, "nth": int(found[3]) if found[3] else None}
 
-    def _map_memory(self) -> list[Region]:
-        memory, segments = self._manifest.memory, self._firmware.segments
-        declared = [(memory.flash, False), (memory.ram, True)]
-        declared += [(region, region.writable) for region in memory.regions]
-        spans: dict[bool, list[range]] = {False: [], True: []}
-        for extent, writable in declared:
-            spans[writable].append(range(extent.start, extent.start + extent.size))
-        for segment in segments:
-            spans[segment.writable].append(_words(segment.address, segment.size))
-            spans[False].append(_words(segment.load_address, len(segment.content)))
-        ram = _union(spans[True])
-        flash = [gap for span in _union(spans[False]) for gap in _gaps(span, ram)]
-        for kind, parts, most in (("RAM", ram, MOST_RAM), ("flash", flash, MOST_FLASH)):
-            if sum(map(len, parts)) > most or any(part.stop >= 1 << 32 for part in parts):
-                raise LeaklabError(
-                    f"the manifest and ELF ask for more {kind} than the limit of {most // MIB} "
-                    "MiB, or for memory at the very end of the address space"
-                )
-        regions = [Region(span.start, True, bytearray(len(span))) for span in ram]
-        return regions + [Region(span.start, False, bytearray(len(span))) for span in flash]
-
-    def _load_segments(self) -> None:
-        # Start-up code that a user lists under `setup` copies .data from its load address.
-        for segment in self._firmware.segments:
-            self.write(segment.load_address, segment.content)
-        for segment in self._firmware.segments:
-            self.write(segment.address, segment.content)
-
     def write(self, address: int, content: bytes) -> None:
-        for region in self.regions:
-            low, high = max(address, region.start), min(address + len(content), region.end)
-            if low < high:
-                part = content[low - address : high - address]
-                region.image[low - region.start : high - region.start] = part
+        memory_map.write(self.regions, address, content)
 
-    def _place_buffers(self) -> range:
+    def try_call(self, given: bytes) -> _native.Trial:
+        """Watch one trace, whose input is `given`."""
+        spec = self.spec(seed=0, masks=True, window=None, outputs=False)
+        return startup.run_once(spec, self.regions, given=given)
+
+    def try_boot(self, reset: startup.Reset, until: int | None) -> _native.Trial:
+        registers = [*[0] * _SP, reset.sp, self._return_address | 1]
+        return self._try([{"address": reset.handler, "resumed": registers}], until)
+
+    def unfilled_read(self, trial: _native.Trial) -> int | None:
+        """An address that the trace read, and where the image may hide data."""
+        # Far down the lab's stack lie the variables of an image that does not show them.
+        known = [self._stack[len(self._stack) // 2 :], *self._own]
+        known += [
+            segment.span[: len(segment.content)]
+            for segment in self._firmware.segments
+            if segment.size < len(segment.content) + 8
+        ]
+        unknown = [gap for span in self._firmware.unfilled for gap in gaps(span, known)]
+        return startup.first_within(trial.read_first, unknown)
+
+    def _find_reset(self) -> startup.Reset:
+        if reset := startup.find_reset(self._firmware):
+            return reset
+        raise LeaklabError(f"`boot` needs a vector table, and {self._firmware.path} shows none")
+
+    def _place(self) -> dict[str, int]:
         """Put buffers at the top of the largest free stretch of RAM; the rest is the stack."""
-        buffers, ram = self._manifest.buffers, self._manifest.memory.ram
-        sizes = {name: buffer.size * buffer.shares for name, buffer in buffers.items()}
-        for name, buffer in buffers.items():
-            if buffer.symbol is not None:
-                self.buffers[name] = self._global(name, buffer.symbol, sizes[name])
-        for low, high in itertools.pairwise(sorted(self.buffers, key=self.buffers.__getitem__)):
-            if self.buffers[low] + sizes[low] > self.buffers[high]:
-                raise LeaklabError(f"the buffers {low!r} and {high!r} overlap; use `ranges` in one")
-        taken = [_words(segment.address, segment.size) for segment in self._firmware.segments]
-        taken += [_words(address, sizes[name]) for name, address in self.buffers.items()]
-        whole = range(ram.start, ram.start + ram.size)
-        free = max(_gaps(whole, taken), key=len, default=range(0))
+        firmware, declared = self._firmware, self._manifest.memory.ram
+        blocks = blocks_of(self._manifest)
+        pinned = pinned_spans(blocks, firmware)
+        ram, flash = memory_map.declared_spans(self._manifest.memory, firmware)
+        for name, span in pinned.items():
+            if gaps(span, ram + flash):
+                raise LeaklabError(
+                    f"the buffer {name!r} is at {span.start:#010x}, which is not in RAM or flash"
+                )
+        whole = range(declared.start, declared.start + declared.size)
+        if self._reset and 0 < self._reset.sp - whole.stop < MOST_RAM:
+            whole = range(whole.start, self._reset.sp)
+        taken = [
+            words(span.start, len(span))
+            for span in (*(s.span for s in firmware.segments), *pinned.values())
+        ]
+        free = max(gaps(whole, taken), key=len, default=range(0))
         top = free.stop
-        for name in reversed([name for name in buffers if name not in self.buffers]):
-            top = self.buffers[name] = top - max(sizes[name], 1) & ~7
-        top &= ~7
-        if top - free.start < _LEAST_STACK:
+        if self._reset:
+            # The firmware's own stack and heap may reach anywhere, so the buffers get new RAM.
+            needed = _LEAST_STACK + 8 - min(stacked_below(0, blocks).values(), default=0)
+            room = next(
+                g for g in gaps(range(whole.stop, 1 << 33), ram + flash) if len(g) >= needed
+            )
+            ram, top = union([*ram, whole, room[:needed]]), room.start + needed
+            self._spare_stack = room[:_LEAST_STACK]
+        starts = stacked_below(top, blocks)
+        lowest = min(starts.values(), default=top) & ~7
+        self._stack = free if self._reset else range(free.start, lowest)
+        if len(self._stack) < _LEAST_STACK and not self._reset:
             raise LeaklabError(
-                f"too little RAM: {len(free)} bytes are free for {free.stop - top} bytes of "
+                f"too little RAM: {len(free)} bytes are free for {free.stop - lowest} bytes of "
                 "buffers and a stack; give the device more with `ram` under `[memory]` in the "
                 "manifest"
             )
-        return range(free.start, top)
-
-    def _global(self, name: str, symbol_name: str | int, size: int) -> int:
-        symbol = self._firmware.symbol(symbol_name, f"buffers.{name}.symbol")
-        if 0 < symbol.size < size:
-            raise LeaklabError(
-                f"the buffer {name!r} takes {size} bytes, but {symbol.name} has {symbol.size}"
-            )
-        ram = (region for region in self.regions if region.writable)
-        if not any(region.start <= symbol.value <= region.end - size for region in ram):
-            raise LeaklabError(
-                f"the buffer {name!r} is at {symbol.value:#010x}, which is not in RAM; "
-                "a `const` global cannot be an input"
-            )
-        return symbol.value
-
-    def _call(self, call: Call, key: str) -> dict[str, Any]:
-        def word(argument: int | str) -> int:
-            if isinstance(argument, int):
-                return argument % (1 << 32)
-            if argument in self.buffers:
-                return self.buffers[argument]
-            if (named := re.fullmatch(r"len\((.+)\)", argument)) and named[1] in self.buffers:
-                return self._manifest.buffers[named[1]].size
-            if argument.startswith("&"):
-                return self._firmware.symbol(argument[1:], "args").value
-            raise LeaklabError(
-                f"`args` names {argument!r}, which is not under `[buffers]`"
-                + suggest(argument, self.buffers)
-            )
-
-        address = self._firmware.code_address(call.call, key)
-        return {"address": address, "args": [word(argument) for argument in call.args]}
-
-    def _stub(self, name: str, masks: bool) -> dict[str, Any]:
-        stub = self._manifest.stubs[name]
-        actions = {
-            "return": "nothing",
-            "random_word": "random_word",
-            "randombytes": {"random_bytes": {"pointer": stub.pointer, "length": stub.length}},
+        self._own = [range(lowest, top), *pinned.values()]
+        self.regions = memory_map.map_memory(ram, flash, pinned.values(), firmware)
+        starts |= {name: span.start for name, span in pinned.items()}
+        pieces = {
+            buffer: (starts[name], offsets)
+            for name, block in blocks.items()
+            for buffer, offsets in block.pieces.items()
         }
-        returns = 0 if stub.returns is None and stub.action == "randombytes" else stub.returns
-        return {
-            "address": self._stubs[name],
-            "action": actions[stub.action],
-            "returns": None if returns is None else returns % (1 << 32),
-            "zeroed": stub.masking and not masks,
+        self.extents: dict[str, list[range]] = {}
+        for name in self._manifest.buffers:
+            start, offsets = pieces[name]
+            self.extents[name] = [range(start + o.start, start + o.stop) for o in offsets]
+        self.buffers = {
+            n: each[0].start if each else pieces[n][0] for n, each in self.extents.items()
         }
+        return starts | self.buffers
 
-    def _return_address(self) -> int:
-        """The last word of flash that the ELF leaves free."""
+    def _free_word(self) -> int:
+        """The last word of flash that the image leaves free."""
         flash = self._manifest.memory.flash
         used = [
-            _words(start, size)
+            words(start, size)
             for s in self._firmware.segments
             for start, size in ((s.address, s.size), (s.load_address, len(s.content)))
         ]
-        used += [range(region.start, region.end) for region in self.regions if region.writable]
-        free = _gaps(range(flash.start, flash.start + flash.size), used)
+        used += [region.span for region in self.regions if region.writable]
+        free = gaps(range(flash.start, flash.start + flash.size), used)
         if not free:
             raise LeaklabError("the lab needs one free word of flash; enlarge `memory.flash`")
         return free[-1].stop - 4
+
+    def _try(self, calls: list[dict[str, Any]], until: int | None = None) -> _native.Trial:
+        spec = self.spec(seed=0, masks=True, window=None, outputs=False)
+        spec |= {"calls": calls, "further_calls": 0, "inputs": [], "serial": {}}
+        return startup.run_once(spec, self.regions, until)
+
+    def _secret_read(self, trial: _native.Trial) -> str | None:
+        for name, buffer in self._manifest.buffers.items():
+            is_secret = "secret" in (buffer.role, *(part.role for part in buffer.ranges))
+            if is_secret and startup.first_within(trial.read_first, self.extents[name]) is not None:
+                return name
+        return None
+
+    def _boot(self, goal: int | str) -> None:
+        assert self._reset
+        until = self._firmware.code_address(goal, "boot")
+        trial = self.try_boot(self._reset, until)
+        if trial.fault:
+            raise LeaklabError(f"booting failed {describe_fault(trial.fault, self._firmware)}")
+        if not trial.arrived:
+            raise LeaklabError(f"booting ended, or waited for input, before it came to {goal!r}")
+        if name := self._secret_read(trial):
+            raise LeaklabError(
+                f"booting reads the secret {name!r}, but runs only once; `boot` to an earlier "
+                "point, and list what reads it under `setup`"
+            )
+        startup.keep_memory(trial, self.regions)
+        self._settings = [setting for setting in trial.settings if setting[0] in SYSTEM]
+        frames = range(trial.registers[_SP], self._reset.sp)
+        self._stack = max([*gaps(self._stack, [frames]), self._spare_stack], key=len)
+        call = self._calls[len(self._manifest.setup)]
+        if call["address"] == until and not (call["args"] or call["floats"]):
+            call["resumed"] = trial.registers
+
+    def _initialise(self) -> None:
+        firmware = self._firmware
+        if routine := startup.data_initialiser(firmware):
+            self._keep(self._try([{"address": routine.address}], routine.until))
+        listed = {call["address"] for call in self._calls}
+        listed_walker = any(s.code_address in listed for s in firmware.named("__libc_init_array"))
+        calls = [{"address": a} for a in startup.constructors(firmware) if a not in listed]
+        if calls and not listed_walker:
+            trial = self._try(calls)
+            if self._secret_read(trial):
+                self._calls[:0] = calls
+            else:
+                self._keep(trial)
+        if firmware.unfilled and not routine:
+            size = sum(len(piece) for pieces in self.extents.values() for piece in pieces)
+            address = self.unfilled_read(self.try_call(random.Random(0).randbytes(size)))
+            if address is not None:
+                raise LeaklabError(
+                    f"the call reads RAM at {address:#010x}, which start-up code may fill, and the "
+                    'image does not show with what; run that code with `boot = "main"` (or an '
+                    "address), or with `setup`. If zeros are right, say `startup = false`"
+                )
+
+    def _keep(self, trial: _native.Trial) -> None:
+        if trial.fault:
+            raise LeaklabError(
+                f"the start-up code failed {describe_fault(trial.fault, self._firmware)}. "
+                "If the call does not need it, say `startup = false`"
+            )
+        startup.keep_memory(trial, self.regions)
+        # Its frames would show in the first stores to the stack. A heap grows from the far end.
+        for stretch in trial.written:
+            frames = overlap(range(*stretch), self._stack[len(self._stack) // 2 :])
+            self.write(frames.start, bytes(len(frames)))

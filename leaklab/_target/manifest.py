@@ -2,33 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     Field,
-    PlainSerializer,
-    PlainValidator,
     WithJsonSchema,
     model_validator,
 )
 
-from leaklab._support.files import MIB, parse_hex
+from leaklab._support.files import MIB
 from leaklab._support.schema import AnyCase, Integer, Section
 from leaklab._target.cores import CORES, DEFAULT_CORE, find_core
+from leaklab._target.fields import (
+    MOST_RAM,
+    Address,
+    DoubleWord,
+    Hex,
+    Register,
+    Role,
+    Size,
+    or_just,
+    shorthand,
+)
+from leaklab._target.sections import Call, Calls, Port, Rotation, Serial, Struct
 from leaklab.errors import LeaklabError
-
-MOST_RAM = 16 * MIB
-MOST_FLASH = 64 * MIB
-
-
-def _hex(value: object) -> bytes:
-    if not isinstance(value, str):
-        raise ValueError("write the hex digits in quotes")
-    return parse_hex(value)
 
 
 def _core(name: str) -> str:
@@ -38,31 +37,12 @@ def _core(name: str) -> str:
         raise ValueError(str(error)) from None
 
 
-def _shorthand(table: type[Section], expand: Callable[[Any], Any]) -> BeforeValidator:
-    return BeforeValidator(expand, json_schema_input_type=table | int | str)
-
-
-def _or_just(table: type[Section], key: str, *kinds: type) -> BeforeValidator:
-    """Let a lone value stand for a table with that one key."""
-    return _shorthand(table, lambda value: {key: value} if isinstance(value, kinds) else value)
-
-
 def _stub(value: Any) -> Any:
     if isinstance(value, str):
         return {"action": value}
     return {"returns": value} if isinstance(value, int) else value
 
 
-Hex = Annotated[
-    bytes,
-    PlainValidator(_hex),
-    PlainSerializer(lambda value: value.hex()),
-    WithJsonSchema({"type": "string"}),
-]
-Address = Annotated[Integer, Field(ge=0, lt=1 << 32)]
-Word = Annotated[Integer, Field(ge=-(1 << 31), lt=1 << 32)]
-Size = Annotated[Integer, Field(gt=0, le=MOST_RAM)]
-Role = Annotated[Literal["secret", "public", "random", "output"], AnyCase]
 Core = Annotated[str, AfterValidator(_core), WithJsonSchema({"type": "string", "enum": [*CORES]})]
 
 
@@ -88,6 +68,9 @@ class Buffer(Section):
     """Keeps a public `fixed` value also where other inputs are random, as settings need."""
     shares: Annotated[int, Field(ge=1, le=32)] = 1
     """Fresh shares, one after another: XOR, or additive with `modulus`."""
+    interleave: Size | None = None
+    """The shares take turns in memory, so many bytes at a time."""
+    rotate: Annotated[Rotation, or_just(Rotation, "bits", int)] | None = None
     modulus: Annotated[Integer, Field(ge=2, le=1 << 32)] | None = None
     """Makes it an array of little-endian numbers below this."""
     width: Literal[1, 2, 4] | None = None
@@ -131,6 +114,10 @@ class Buffer(Section):
             raise ValueError(f"`modulus` does not fit in `width` = {self.width}")
         if self.size % self.element_width:
             raise ValueError(f"`size` is not a whole number of {self.element_width}-byte elements")
+        if (self.interleave or self.rotate) and self.shares == 1:
+            raise ValueError("`interleave` and `rotate` need `shares`")
+        if self.rotate and (self.modulus or self.ranges or self.size % self.rotate.width):
+            raise ValueError("`rotate` needs whole words of XOR shares, and no `ranges`")
         end = 0
         for part in sorted(self.ranges, key=lambda part: part.start):
             if part.start < end or part.start + part.size > self.size:
@@ -182,23 +169,18 @@ class Memory(Section):
     peripherals: list[Peripheral] = []
     accelerators: Annotated[list[Accelerator], Field(max_length=4)] = []
     """Modelled peripherals, which take time and leak."""
-    rng: Annotated[Rng, _or_just(Rng, "start", int, str)] | None = None
+    rng: Annotated[Rng, or_just(Rng, "start", int, str)] | None = None
     """Where an STM32 random number generator is, fed from the seed."""
 
 
 class Stub(Section):
     action: Annotated[Literal["return", "randombytes", "random_word"], AnyCase] = "return"
-    returns: Word | None = None
-    pointer: Literal[0, 1, 2, 3] = 0
-    """For `randombytes`: which argument is the address."""
-    length: Literal[0, 1, 2, 3] = 1
-    """For `randombytes`: which argument is the count of bytes."""
+    returns: DoubleWord | None = None
+    pointer: Register | None = None
+    """For `randombytes`: the register with the address. By default its type tells, or else r0."""
+    length: Register | None = None
+    """Likewise the one with the count of bytes, or else r1."""
     masking: bool = True
-
-
-class Call(Section):
-    call: Address | str
-    args: Annotated[list[Word | str], Field(max_length=64)] = []
 
 
 class Declassified(Section):
@@ -213,18 +195,31 @@ class Manifest(Call):
     format_version: Literal[1] = 1
     description: str = ""
     elf: Path | None = None
+    """An ELF, an object file, an archive, an Intel HEX file or a raw binary."""
+    base: Address | None = None
+    """Where a raw binary is loaded."""
     sources: list[Path] = []
-    """C and assembly files to compile instead of `elf`."""
+    """C, C++ and assembly files to compile, and objects and archives to link, instead of `elf`."""
     includes: list[Path] = []
     defines: dict[str, int | str] = {}
+    cflags: list[str] = []
+    """Further flags for the compiler, which runs in the manifest's folder."""
     core: Core = DEFAULT_CORE
-    setup: list[Annotated[Call, _or_just(Call, "call", int, str)]] = []
+    startup: bool = True
+    """Whether the lab runs constructors and the linker's data tables, and refuses unfilled RAM."""
+    boot: Address | str | None = None
+    """Runs from reset to here, once and unobserved. Without `call`, each trace goes on from it."""
+    stop: Address | str | None = None
+    """A call ends when it comes here."""
+    then: Calls = []
+    """Calls that follow `call`, and are observed with it."""
+    setup: Calls = []
     """Functions that run before `call`, unobserved."""
     window: str | None = None
     """A function or `start..end`; `#n` after either picks the n-th passage."""
     leave_out: list[str] = []
     """Functions or ranges that give no samples, with all that they call."""
-    declassify: dict[str, Annotated[Declassified, _or_just(Declassified, "reason", str)]] = {}
+    declassify: dict[str, Annotated[Declassified, or_just(Declassified, "reason", str)]] = {}
     max_instructions: Annotated[Integer, Field(gt=0, le=1 << 40)] = 20_000_000
     chain: Annotated[int, Field(ge=1, le=128)] = 1
     """How many calls in a row hand on the `carried` buffers, before a fresh start."""
@@ -235,12 +230,25 @@ class Manifest(Call):
     scheme: str | None = None
     """Whose attacks apply. By default the buffers' names and sizes tell."""
     buffers: dict[str, Buffer] = {}
+    structs: dict[str, Struct] = {}
+    """Buffers that lie together in memory."""
+    serial: Serial | None = None
     memory: Memory = Field(default_factory=Memory)
-    stubs: dict[str, Annotated[Stub, _shorthand(Stub, _stub)]] = {}
+    stubs: dict[str, Annotated[Stub, shorthand(Stub, _stub)]] = {}
+
+    @property
+    def ports(self) -> dict[str, Port]:
+        ends = {"receive": self.serial.receive, "send": self.serial.send} if self.serial else {}
+        return {key: port for key, port in ends.items() if port}
 
     @property
     def sizes(self) -> dict[str, int]:
         return {name: buffer.size for name, buffer in self.buffers.items()}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _going_on_from_boot(cls, table: Any) -> Any:
+        return {"call": table["boot"], **table} if "boot" in table else table
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:

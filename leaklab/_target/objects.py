@@ -115,8 +115,5 @@ def run_tool(command: Sequence[str], failure: str, folder: Path | None = None) -
     result = subprocess.run(command, capture_output=True, cwd=folder, check=False)
     if result.returncode != 0:
         said = (result.stderr or result.stdout).decode(errors="replace").strip()
-        message = f"{failure}:\n{said}"
-        if "undefined symbol: __aeabi_" in message:
-            message += "\nClang builds have no software floating point; use --compiler gcc"
-        raise LeaklabError(message)
+        raise LeaklabError(f"{failure}:\n{said}")
     return result.stdout

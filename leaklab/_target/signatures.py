@@ -1,122 +1,169 @@
-"""What an ELF's build attributes and DWARF say about its core and its functions."""
+"""What an ELF's debug data says of its functions, and where the AAPCS then puts each argument."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
-from elftools.elf.elffile import ELFFile
+from leaklab._target.firmware import Firmware, Symbol
 
-from leaklab.errors import LeaklabError
-
-#: Tag_CPU_arch, from the Addenda to the ABI for the Arm Architecture.
-_CORES = {10: "cortex-m3", 11: "cortex-m0", 12: "cortex-m0", 13: "cortex-m4"}
-_TRANSPARENT = ("typedef", "const_type", "volatile_type", "restrict_type", "atomic_type")
-_POINTERS = ("DW_TAG_pointer_type", "DW_TAG_reference_type")
-_DEEPEST_TYPE = 32
-_MOST_CHILDREN = 256
+_CORE_REGISTERS, _FLOAT_REGISTERS = 4, 16
+_TAG_VFP_ARGS, _HARD_FLOAT_FLAG = 28, 0x400
 
 
 @dataclass(frozen=True)
-class Parameter:
+class Type:
+    kind: str
+    """`void`, `unsigned`, `signed`, `float`, `pointer` or `aggregate`."""
+    size: int = 4
+    alignment: int = 4
+    is_const: bool = False
+    by_reference: bool = False
+    pointee: Type | None = None
+    scalars: tuple[Member, ...] = ()
+    """An aggregate's first numbers and pointers."""
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind in ("signed", "unsigned")
+
+    @property
+    def float_size(self) -> int:
+        """Of its numbers, if it is one to four floating-point numbers of a kind; else 0."""
+        parts = self.scalars or (Member("", 0, self),)
+        sizes = {part.type.size if part.type.kind == "float" else 0 for part in parts}
+        size = sizes.pop()
+        count = len({part.offset for part in parts})
+        return size if not sizes and count <= 4 and count * size == self.size else 0
+
+
+class Member(NamedTuple):
     name: str
-    is_pointer: bool
-    is_read_only: bool = False
-    size: int | None = None
-    """Of the value, or of what it points to."""
-    is_whole: bool = False
-    """Whether that is an array or structure, rather than perhaps the first of many elements."""
+    offset: int
+    type: Type
 
 
-def read_core(path: Path) -> str | None:
-    with path.open("rb") as stream:
-        try:
-            section: Any = ELFFile(stream).get_section_by_name(".ARM.attributes")
-            # Arm's own attributes come first. Past them, a damaged length makes pyelftools loop.
-            part = next(next(section.iter_subsections()).iter_subsubsections())
-            tags = {each.tag: each.value for each in part.iter_attributes()}
-        except Exception:  # Absent or damaged attributes leave the core a guess.
-            return None
-    core = _CORES.get(tags.get("TAG_CPU_ARCH", 13))
-    if core is None or tags.get("TAG_CPU_ARCH_PROFILE", ord("M")) != ord("M"):
-        name = tags.get("TAG_CPU_NAME", "another core")
-        raise LeaklabError(
-            f"{path} was built for {name}; the lab runs ARMv6-M, ARMv7-M and ARMv7E-M"
-        )
-    is_plus = str(tags.get("TAG_CPU_NAME")).lower() in ("cortex-m0plus", "cortex-m0+")
-    return "cortex-m0+" if is_plus else core if "TAG_CPU_ARCH" in tags else None
+@dataclass(frozen=True)
+class Signature:
+    parameters: tuple[Member, ...]
+    result: Type
+    is_variadic: bool = False
+    is_rust: bool = False
+    """Whether it follows Rust's own convention, not C's."""
+    is_altered: bool = False
+    """The compiler says that it changed how the function is called."""
 
 
-def read_signatures(path: Path) -> dict[int, list[Parameter]]:
-    """Each described function's parameters, by its address."""
+class Placed(NamedTuple):
+    name: str
+    type: Type
+    is_float: bool
+    first: int
+    """Its first word: among s0 to s15, or among r0 to r3 and then the stack."""
+
+
+def is_hard_float(firmware: Firmware) -> bool:
+    elf = firmware.elf
+    return bool(elf and (elf.attributes.get(_TAG_VFP_ARGS) == 1 or elf.flags & _HARD_FLOAT_FLAG))
+
+
+def read_signatures(firmware: Firmware, symbols: Iterable[Symbol]) -> dict[int, Signature]:
+    """By address, for those that are described. A declaration serves where there is no body."""
+    names = {symbol.name: symbol.code_address for symbol in symbols}
+    if not firmware.elf or not names:
+        return {}
+    found = json.loads(firmware.elf.signatures([*names.values()], [*names]))
     signatures = {}
-    with path.open("rb") as stream:
-        try:
-            for unit in ELFFile(stream).get_dwarf_info(follow_links=False).iter_CUs():
-                for entry in unit.iter_DIEs():
-                    if entry.tag == "DW_TAG_subprogram" and "DW_AT_low_pc" in entry.attributes:
-                        children = _children(origin(entry))
-                        parameters = [c for c in children if c.tag == "DW_TAG_formal_parameter"]
-                        address = entry.attributes["DW_AT_low_pc"].value & ~1
-                        signatures[address] = [
-                            _parameter(origin(c), i) for i, c in enumerate(parameters)
-                        ]
-        except Exception:  # Debug data is a help, and pyelftools fails in many ways on damage.
-            return signatures
+    for fields in sorted(found, key=lambda fields: fields["address"] is not None):
+        name, address = fields.pop("name"), fields.pop("address")
+        # Assemblers describe their functions too, with no word on the parameters.
+        if fields.pop("is_described", True):
+            parameters = tuple(map(_member, fields["parameters"]))
+            fields |= {"parameters": parameters, "result": _type(fields["result"])}
+            signatures[names[name] if address is None else address] = Signature(**fields)
     return signatures
 
 
-def _children(entry: Any) -> Iterator[Any]:
-    """Bounded, because damaged links between siblings may form a circle."""
-    return itertools.islice(entry.iter_children(), _MOST_CHILDREN)
+def _member(fields: dict[str, Any]) -> Member:
+    return Member(fields["name"], fields["offset"], _type(fields["type"]))
 
 
-def _follow(entry: Any, attribute: str) -> Any:
-    return (
-        entry.get_DIE_from_attribute(attribute) if entry and attribute in entry.attributes else None
-    )
+def _type(fields: dict[str, Any]) -> Type:
+    pointee = fields["pointee"] and _type(fields["pointee"])
+    return Type(**fields | {"pointee": pointee, "scalars": tuple(map(_member, fields["scalars"]))})
 
 
-def origin(entry: Any) -> Any:
-    return _follow(entry, "DW_AT_abstract_origin") or entry
+def pointer_to(pointee: Type) -> Type:
+    return Type("pointer", pointee=pointee)
 
 
-def _value(entry: Any, attribute: str) -> Any:
-    return entry.attributes[attribute].value if entry and attribute in entry.attributes else None
+def result_place(signature: Signature, hard_float: bool) -> str:
+    """`none`, `core` for r0 and r1, `float` for s0 onwards, or `memory` behind a hidden pointer."""
+    result = signature.result
+    if result.kind == "void" or not result.size:
+        return "none"
+    if result.by_reference:
+        return "memory"
+    is_pair = signature.is_rust and _is_scalars(result)
+    if hard_float and not signature.is_variadic and result.float_size:
+        return "float" if is_pair or not (signature.is_rust and result.scalars) else "memory"
+    is_small = result.size <= 4 or (is_pair and result.size <= 8)
+    return "core" if result.kind != "aggregate" or is_small else "memory"
 
 
-def _type_of(entry: Any) -> tuple[Any, bool]:
-    """Past typedefs and qualifiers, and whether one of them was `const`."""
-    kind, is_const = _follow(entry, "DW_AT_type"), False
-    for _ in range(_DEEPEST_TYPE):
-        if not kind or kind.tag.removeprefix("DW_TAG_") not in _TRANSPARENT:
-            break
-        is_const |= kind.tag == "DW_TAG_const_type"
-        kind = _follow(kind, "DW_AT_type")
-    return kind, is_const
+def place_arguments(signature: Signature, hard_float: bool) -> list[Placed]:
+    """In the order of the parameters, after the hidden pointer to the result if there is one."""
+    allocator = _Allocator(hard_float and not signature.is_variadic)
+    passed = [part for each in signature.parameters for part in _as_passed(each, signature.is_rust)]
+    if result_place(signature, hard_float) == "memory":
+        passed.insert(0, Member("result", 0, pointer_to(signature.result)))
+    return [Placed(name, kind, *allocator.take(kind)) for name, _, kind in passed if kind.size]
 
 
-def _size(kind: Any) -> int | None:
-    if not kind or kind.tag != "DW_TAG_array_type":
-        return 4 if kind and kind.tag in _POINTERS else _value(kind, "DW_AT_byte_size")
-    size = _size(_type_of(kind)[0]) or 0
-    for dimension in _children(kind):
-        last = _value(dimension, "DW_AT_upper_bound")
-        size *= _value(dimension, "DW_AT_count") or (last + 1 if isinstance(last, int) else 0)
-    return size or None
+def _is_scalars(kind: Type) -> bool:
+    """Rust passes a structure of one or two numbers or pointers, such as a slice, as just those."""
+    return 0 < len(kind.scalars) <= 2 and all(member.name for member in kind.scalars)
 
 
-def _parameter(entry: Any, index: int) -> Parameter:
-    name = (_value(entry, "DW_AT_name") or b"").decode("utf-8", "replace") or f"arg{index}"
-    kind, _ = _type_of(entry)
-    if not kind or kind.tag not in _POINTERS:
-        return Parameter(name, is_pointer=False, size=_size(kind))
-    pointee, is_const = _type_of(kind)
-    # Rust marks what may be written, in the pointer type's name.
-    spelling = _value(kind, "DW_AT_name")
-    is_const |= bool(spelling) and b"mut " not in spelling
-    is_whole = bool(pointee) and pointee.tag in ("DW_TAG_array_type", "DW_TAG_structure_type")
-    return Parameter(name, True, is_const, _size(pointee), is_whole)
+def _as_passed(parameter: Member, is_rust: bool) -> Iterator[Member]:
+    name, _, kind = parameter
+    if is_rust and _is_scalars(kind):
+        for member in sorted(kind.scalars, key=lambda member: member.offset):
+            is_whole = len(kind.scalars) == 1 or member.name == "data_ptr"
+            yield Member(name if is_whole else f"{name}_{member.name}", 0, member.type)
+    elif kind.by_reference or (is_rust and kind.kind == "aggregate" and kind.size > 4):
+        yield Member(name, 0, pointer_to(replace(kind, is_const=True)))
+    else:
+        yield parameter
+
+
+@dataclass
+class _Allocator:
+    """Stage C of the standard's rules for passing parameters."""
+
+    uses_floats: bool
+    next_core: int = 0
+    next_stacked: int = 0
+    free_floats: set[int] = field(default_factory=lambda: set(range(_FLOAT_REGISTERS)))
+
+    def take(self, kind: Type) -> tuple[bool, int]:
+        words, is_aligned = -(-kind.size // 4), kind.alignment >= 8
+        if self.uses_floats and kind.float_size:
+            for first in range(0, _FLOAT_REGISTERS, max(kind.float_size // 4, 1)):
+                if self.free_floats >= (wanted := set(range(first, first + words))):
+                    self.free_floats -= wanted
+                    return True, first
+            self.free_floats.clear()
+        else:
+            first = self.next_core + (is_aligned and self.next_core % 2)
+            self.next_core = min(first + words, _CORE_REGISTERS)
+            # An argument is split between registers and the stack only while the stack is empty.
+            may_split = first < _CORE_REGISTERS and not self.next_stacked
+            if first + words <= _CORE_REGISTERS or may_split:
+                self.next_stacked += first + words - self.next_core
+                return False, first
+        first = self.next_stacked + (is_aligned and self.next_stacked % 2)
+        self.next_stacked = first + words
+        return False, _CORE_REGISTERS + first

@@ -11,7 +11,7 @@ import tomlkit
 from leaklab._support.arguments import guards_files, takes_numpy
 from leaklab._support.files import printable, write_text
 from leaklab._target.firmware import Firmware, Symbol
-from leaklab._target.signatures import Parameter, read_core, read_signatures
+from leaklab._target.old_signatures import Parameter, read_core, read_signatures
 from leaklab.errors import LeaklabError
 
 _GUESSED_SIZE = 16

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from leaklab._support.arguments import takes_numpy
-from leaklab._support.files import input_bytes
+from leaklab._support.files import input_bytes, read_bytes
 from leaklab._target.catalogue import Reference, find_manifest, read_manifest
 from leaklab._target.cores import find_core
-from leaklab._target.firmware import Firmware
+from leaklab._target.firmware import MOST_IMAGE_BYTES, Firmware
+from leaklab._target.images import is_unlinked
 from leaklab._target.layout import Layout
 from leaklab._target.manifest import Manifest
 from leaklab.errors import LeaklabError
@@ -110,11 +111,12 @@ def build(
         manifest = manifest.model_copy(update={"core": find_core(core).name})
     if manifest.elf and (compiler or opt):
         raise LeaklabError(f"{path} names an ELF, so --compiler and --opt have nothing to build")
-    if not (elf := manifest.elf):
+    if not manifest.elf:
         compiler = (compiler or "clang").lower()
-        opt = "O" + (opt or "O3").lower().removeprefix("-").removeprefix("o")
-        elf = _compile(manifest, path, compiler, opt)
-    firmware = Firmware(elf)
+        levels = [flag for flag in manifest.cflags if flag.startswith("-O")]
+        opt = opt or (levels[-1] if levels else "O3")
+        opt = "O" + (opt.lower().removeprefix("-").removeprefix("o") or "1")
+    firmware = load_firmware(manifest, path, compiler, opt)
     try:
         layout = Layout(manifest, firmware)
     except LeaklabError as error:
@@ -124,18 +126,30 @@ def build(
     )
 
 
-def _compile(manifest: Manifest, path: Path, compiler: str, opt: str) -> Path:
+def load_firmware(
+    manifest: Manifest, path: Path, compiler: str | None = None, opt: str | None = None
+) -> Firmware:
+    """The image that the manifest at `path` names, built or linked if need be."""
+    content = read_bytes(manifest.elf, "ELF file", MOST_IMAGE_BYTES) if manifest.elf else b""
+    if manifest.elf and not is_unlinked(content):
+        return Firmware(manifest.elf, content, manifest.base)
+
     from leaklab._target.compiler import compile_firmware
     from leaklab._target.objects import bundle_folder
 
-    return compile_firmware(
-        manifest.sources,
+    calls = (manifest, *manifest.setup, *manifest.then)
+    elf = compile_firmware(
+        [manifest.elf] if manifest.elf else manifest.sources,
         includes=manifest.includes,
         defines=manifest.defines,
-        call=[manifest.call] if isinstance(manifest.call, str) else [],
+        call=[each.call for each in calls if isinstance(each.call, str)],
         core=manifest.core,
-        compiler=compiler,
-        opt=opt,
+        compiler=compiler or "clang",
+        opt=opt or "O3",
         flash=manifest.memory.flash.start,
         is_bundled=path.resolve().is_relative_to(bundle_folder()),
+        flags=manifest.cflags,
+        folder=path.resolve().parent,
+        stubs=[*manifest.stubs, *(port.at for port in manifest.ports.values())],
     )
+    return Firmware(elf)
