@@ -105,6 +105,11 @@ def _stem(name: str) -> str:
     return "0" if _NUMBER.fullmatch(name) else re.sub(r"[\s_\[(]*\d+[\])]?$", "", name)
 
 
+def _number_in(name: str) -> float:
+    number = name if _NUMBER.fullmatch(name) else ["0", *re.findall(r"\d+", name)][-1]
+    return float(number.replace(",", "."))
+
+
 def _columns(heading: Cells) -> tuple[list[int], dict[str, list[int]]]:
     """Those of the samples, and of each field. `s0`, `s1` and so on belong together."""
     groups: dict[str, list[int]] = defaultdict(list)
@@ -117,14 +122,17 @@ def _columns(heading: Cells) -> tuple[list[int], dict[str, list[int]]]:
     if not others:
         raise ValueError("the heading names no samples")
     sampled = others[:1] if len(groups[others[0]]) > 1 else others
-    return sorted(place for name in sampled for place in groups.pop(name)), groups
+    # A spreadsheet may have sorted the columns as text, with `s10` before `s2`.
+    for places in groups.values():
+        places.sort(key=lambda place: _number_in(heading[place]))
+    return [place for name in sampled for place in groups.pop(name)], groups
 
 
 def _field_bytes(name: str, cells: Cells) -> bytes:
     """A column for each byte is decimal, as a class or a label is. One for all of them is hex."""
     if len(cells) == 1 and COMMON_NAMES.get(name) not in ("class", "labels"):
         return parse_hex(cells[0])
-    words = (cell.lower() for cell in cells)
+    words = (re.sub(r"[.,]0+$", "", cell.lower()) for cell in cells)
     return bytes(_CLASSES[w] if w in _CLASSES else int(w, 16 if "x" in w else 10) for w in words)
 
 
