@@ -101,6 +101,9 @@ class Emulator:
     def record(
         self, batch: _Batch, model: Model
     ) -> tuple[_Outcomes, list[_Reals], list[int], _Words]: ...
+    def timelines(
+        self, batch: _Batch, model: Model, start: int, stop: int
+    ) -> tuple[_Outcomes, list[tuple[_Words, NDArray[np.uint16]]]]: ...
     def events(self, batch: _Batch) -> tuple[_Outcomes, list[tuple[_Words, _Words, _Words]]]: ...
     def first_calls(
         self, batch: _Batch

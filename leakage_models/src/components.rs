@@ -47,6 +47,7 @@ pub const COMPONENTS: &[Component] = {
         component("computed_weight", Weight, &[Computed]),
         component("stored_weight", Weight, &[StoredInAllLanes]),
         component("loaded_weight", Weight, &[Loaded]),
+        component("read_bus", Distance, &[LoadedWords]),
     ]
 };
 

@@ -1,42 +1,32 @@
 //! Weighs and adds up the components' counts, into one sample for each instruction and channel.
 
 use emulation::lanes::{Lanes, Mask};
-use emulation::{Cause, Exit, Probe, Step, Trace, Visit, simd};
+use emulation::{Cause, Exit, Probe, Step, Trace, Visit};
 
 use crate::components::COMPONENTS;
-use crate::one_pass::{OnePass, Shape};
-use crate::values::{Bits, Value, Walker, with_count};
-use crate::{Channel, Samples, Single, Sink};
-
-/// The squares of a batch's counts of so many words still add up within 32 bits.
-const MOST_WORDS_SUMMED: u32 = 128;
+use crate::one_pass::{OnePass, Shape, summed};
+use crate::values::{Value, Walker, with_count};
+use crate::{Channel, Samples, Sink};
 
 /// A running count in each lane.
 #[derive(Default)]
 struct Tally<const N: usize> {
     /// Stale while `words` is zero.
     counts: Lanes<N>,
-    /// Of `counts` and their squares, over all lanes.
+    /// Of the first word's counts and their squares, over all lanes.
     sums: [u32; 2],
     words: u32,
 }
 
 impl<const N: usize> Tally<N> {
+    /// Most components count one word in an instruction, so the first is summed on the way.
     #[inline(always)]
     fn add_each(&mut self, count: impl Fn(usize) -> u32) {
-        let keep = if self.words == 0 { 0 } else { !0 };
-        self.sums = simd::run::<N, _, _>(
-            &mut self.counts,
-            #[inline(always)]
-            move |out| {
-                let (mut sum, mut squares) = (0, 0u32);
-                for i in 0..N {
-                    out[i] = (out[i] & keep) + count(i);
-                    (sum, squares) = (sum + out[i], squares.wrapping_add(out[i] * out[i]));
-                }
-                [sum, squares]
-            },
-        );
+        if self.words == 0 {
+            self.sums = summed(&mut self.counts, count);
+        } else {
+            self.counts.update(move |i, before| before + count(i));
+        }
     }
 
     /// Visiting lanes that the value leaves out gain nothing.
@@ -47,7 +37,7 @@ impl<const N: usize> Tally<N> {
         } else {
             self.add_some(value);
         }
-        self.words += if matches!(value.bits, Bits::Counted(_)) { 32 } else { 1 };
+        self.words += 1;
     }
 
     #[inline(never)]
@@ -59,7 +49,7 @@ impl<const N: usize> Tally<N> {
     fn samples(&self) -> Samples<'_, N> {
         match self.words {
             0 => Samples::Zero,
-            1..=MOST_WORDS_SUMMED => Samples::Summed(&self.counts, self.sums),
+            1 => Samples::Summed(&self.counts, self.sums),
             _ => Samples::Counts(&self.counts),
         }
     }
@@ -90,27 +80,22 @@ pub struct Counter<'a, const N: usize> {
     walker: Walker<N>,
     /// Outside the window only the latches are followed.
     counting: bool,
-    wants_singles: bool,
     tally: Tally<N>,
-    single: Tally<N>,
     weighted: Lanes<N, f64>,
 }
 
 impl<'a, const N: usize> Counter<'a, N> {
     pub fn new(channels: &[Channel], sink: &'a mut dyn Sink<N>) -> Self {
-        let wants_singles = sink.wants_singles();
         // One lane gains nothing, and so stays an independent check of the single pass.
-        let one_pass = |channel| OnePass::of(channel).filter(|_| N > 1 && !wants_singles);
-        let (tally, single, weighted) = Default::default();
+        let one_pass = |channel| OnePass::of(channel).filter(|_| N > 1);
+        let (tally, weighted) = Default::default();
         Self {
             sink,
             channels: channels.iter().map(terms).collect(),
             one_pass: channels.iter().map(one_pass).collect::<Option<_>>().unwrap_or_default(),
             walker: Walker::new(channels.iter().flat_map(Channel::components)),
             counting: false,
-            wants_singles,
             tally,
-            single,
             weighted,
         }
     }
@@ -141,7 +126,7 @@ impl<'a, const N: usize> Counter<'a, N> {
 
     #[inline(never)]
     fn count_generally(&mut self, step: &Step<N>) {
-        let Self { sink, channels, walker, tally, single, weighted, wants_singles, .. } = self;
+        let Self { sink, channels, walker, tally, weighted, .. } = self;
         let (address, visiting) = (step.instruction.address, walker.visiting);
         for terms in &*channels {
             let is_plain = matches!(terms[..], [Term { weight: 1.0, .. }]);
@@ -151,12 +136,7 @@ impl<'a, const N: usize> Counter<'a, N> {
             for &Term { weight, ref components } in terms {
                 tally.words = 0;
                 for &component in components {
-                    walker.walk(component, step, |value| {
-                        tally.add(&value, visiting);
-                        if *wants_singles {
-                            report_single(*sink, single, address, component, &value);
-                        }
-                    });
+                    walker.walk(component, step, |value| tally.add(&value, visiting));
                 }
                 if !is_plain && tally.words != 0 {
                     let counts = &tally.counts;
@@ -167,20 +147,6 @@ impl<'a, const N: usize> Counter<'a, N> {
         }
         walker.finish(step);
     }
-}
-
-#[inline(never)]
-fn report_single<const N: usize>(
-    sink: &mut dyn Sink<N>,
-    single: &mut Tally<N>,
-    address: u32,
-    component: usize,
-    value: &Value<N>,
-) {
-    let &Value { index, lanes, .. } = value;
-    single.words = 0;
-    single.add(value, lanes);
-    sink.single(address, Single { component, index, lanes, counts: &single.counts });
 }
 
 impl<const N: usize> Probe<N> for Counter<'_, N> {

@@ -49,20 +49,6 @@ impl<const N: usize> Samples<'_, N> {
 /// The most that one component counts in one instruction: 32 registers and a write-back.
 pub const MOST_BITS: u32 = 33 * 32;
 
-/// One of the counts that a component adds up in one instruction: the weight of one word, or the
-/// distance between two.
-#[derive(Clone, Copy)]
-pub struct Single<'a, const N: usize> {
-    /// Its place in `COMPONENTS`.
-    pub component: usize,
-    /// Its order among the instruction's counts of that component, the same on every engine.
-    pub index: usize,
-    /// The visit's lanes that have it, observed or not: a condition can fail in the others.
-    pub lanes: Mask,
-    /// At most 32, or up to 1,024 for the state of an accelerator. Only `lanes` mean anything.
-    pub counts: &'a Lanes<N>,
-}
-
 /// Takes a model's samples for the visits in which some lane is observed.
 pub trait Sink<const N: usize> {
     fn start(&mut self, traces: &[Trace]);
@@ -70,13 +56,6 @@ pub trait Sink<const N: usize> {
     /// Called for each channel in turn, and equally often on every visit to a block.
     fn sample(&mut self, address: u32, samples: Samples<N>);
     fn leave(&mut self, targets: &[(u32, Mask)]);
-    /// Whether to call `single`, which costs time.
-    fn wants_singles(&self) -> bool {
-        false
-    }
-    /// Called for each count in a channel, unweighted and without noise, just before the `sample`
-    /// that it is part of. ELMO has none.
-    fn single(&mut self, _address: u32, _single: Single<N>) {}
 }
 
 /// The components of one stream of samples, by their place in `COMPONENTS`, and their weights.

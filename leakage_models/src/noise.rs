@@ -6,7 +6,7 @@ use emulation::lanes::{Lanes, Mask};
 use emulation::random::Stream;
 use emulation::{Cause, Trace, Visit};
 
-use crate::{Samples, Single, Sink};
+use crate::{Samples, Sink};
 
 /// No draw is further from zero than this.
 pub const LARGEST: f64 = 7.0;
@@ -85,14 +85,6 @@ impl<const N: usize> Sink<N> for Noisy<'_, N> {
     fn leave(&mut self, targets: &[(u32, Mask)]) {
         self.earlier.update_where(self.observed, |_, earlier| earlier.wrapping_add(self.in_visit));
         self.sink.leave(targets);
-    }
-
-    fn wants_singles(&self) -> bool {
-        self.sink.wants_singles()
-    }
-
-    fn single(&mut self, address: u32, single: Single<N>) {
-        self.sink.single(address, single);
     }
 }
 

@@ -108,12 +108,12 @@ impl OnePass {
         let old = latch.as_deref().unwrap_or(word);
         let carried = move |i: usize| (old[i] ^ word[i]).count_ones();
         let pass = *self;
-        let samples = match *shape {
+        let counted = match *shape {
             Shape::Load(change, _) if pass.written | pass.overwritten | bus != 0 => {
-                summed(out, move |i| pass.write(change, i) + carried(i))
+                samples(out, move |i| pass.write(change, i) + carried(i))
             }
             Shape::Store { value, flipped, .. } if stored | cells | bus != 0 => {
-                summed(out, move |i| {
+                samples(out, move |i| {
                     (value[i] & stored).count_ones()
                         + (flipped[i] & cells).count_ones()
                         + carried(i)
@@ -124,7 +124,7 @@ impl OnePass {
         if let Some(latch) = latch {
             latch.assign(word, visiting);
         }
-        samples
+        counted
     }
 
     #[inline(always)]
@@ -135,8 +135,8 @@ impl OnePass {
     ) -> Samples<'a, N> {
         match *shape {
             _ if self.written | self.overwritten == 0 => Samples::Zero,
-            Shape::Write(change) => summed(out, move |i| self.write(change, i)),
-            Shape::TwoWrites(a, b) => summed(out, move |i| self.write(a, i) + self.write(b, i)),
+            Shape::Write(change) => samples(out, move |i| self.write(change, i)),
+            Shape::TwoWrites(a, b) => samples(out, move |i| self.write(a, i) + self.write(b, i)),
             _ => Samples::Zero,
         }
     }
@@ -148,8 +148,15 @@ impl OnePass {
 }
 
 #[inline(always)]
-fn summed<const N: usize>(out: &mut Lanes<N>, count: impl Fn(usize) -> u32) -> Samples<'_, N> {
-    let sums = simd::run::<N, _, _>(
+fn samples<const N: usize>(out: &mut Lanes<N>, count: impl Fn(usize) -> u32) -> Samples<'_, N> {
+    let sums = summed(out, count);
+    Samples::Summed(out, sums)
+}
+
+/// Fills `out` with counts of at most `MOST_BITS`. Returns their sum, and that of their squares.
+#[inline(always)]
+pub fn summed<const N: usize>(out: &mut Lanes<N>, count: impl Fn(usize) -> u32) -> [u32; 2] {
+    simd::run::<N, _, _>(
         out,
         #[inline(always)]
         move |out| {
@@ -160,6 +167,5 @@ fn summed<const N: usize>(out: &mut Lanes<N>, count: impl Fn(usize) -> u32) -> S
             }
             [sum, squares]
         },
-    );
-    Samples::Summed(out, sums)
+    )
 }

@@ -6,12 +6,15 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack, cast
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 import tomlkit
 
-from leaklab._fitting.weights import FitRecord, fit_weights
-from leaklab._models.components import COMPONENTS
+from leaklab._fitting.in_time import fit_in_time
+from leaklab._fitting.inputs import as_recorded
+from leaklab._fitting.record import FitRecord
+from leaklab._fitting.weights import fit_weights
+from leaklab._models.components import COMPONENTS, IN_CAPTURES
 from leaklab._simulation.setup import Options, Progress, RunOptions, Setup
 from leaklab._support.arguments import guards_files, takes_numpy
 from leaklab._support.files import suggest, write_text
@@ -23,7 +26,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-_DEFAULT_COMPONENTS = ("result", "register", "memory", "bus", "operand", "address")
+_BY_INSTRUCTION = ("result", "register", "memory", "bus", "operand", "address")
+_FEWEST_TRACES = 10
 
 
 @dataclass(frozen=True)
@@ -36,14 +40,24 @@ class Fit(FitRecord):
         return pd.DataFrame(rows, columns=["component", "weight", "error"])
 
     def plot(self) -> Figure:
-        """The weights, with two standard errors."""
-        from leaklab._report.drawing import label, new_figure
+        """The weights with two standard errors; in time, simulation over measurement, the pulses
+        and the alignment."""
+        from leaklab._report.fit_figure import fit_figure
 
-        figure, [[axes]] = new_figure(width=6)
-        frame = self.to_frame()
-        axes.bar(frame.component, frame.weight, 0.6, yerr=2 * frame.error)
-        label(axes, f"{self.explained_variance:.1%} of the variance explained", y="weight")
-        return figure
+        return fit_figure(self)
+
+    def to_lines(self) -> list[str]:
+        """What the command prints below the weights."""
+        from leaklab._report.fit_text import fit_lines
+
+        return fit_lines(self)
+
+    @guards_files
+    def write(self, *, report: str | os.PathLike[str]) -> None:
+        """Write an HTML page."""
+        from leaklab._report.fit_text import write_fit
+
+        write_fit(self, Path(report))
 
     @guards_files
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -51,7 +65,11 @@ class Fit(FitRecord):
         record = {name: self.origin[name] for name in ("target", "elf_sha256", "file")}
         record |= {name: vars(self)[name] for name in ("traces", "unseen_traces")}
         record |= {"explained_variance": self.explained_variance}
-        content = {"format_version": 1, "noise": self.noise, "weights": self.weights, "fit": record}
+        content: dict[str, Any] = {"format_version": 1, "noise": self.noise}
+        content["weights"] = self.weights
+        if self.time:
+            content["time"] = self.time.base.model_dump(mode="json", exclude_none=True)
+        content["fit"] = record
         write_text(Path(path), tomlkit.dumps(content))
 
 
@@ -61,6 +79,7 @@ def fit(
     file: Stored,
     *,
     out: str | os.PathLike[str] | None = None,
+    samples_per_cycle: float | None = None,
     components: Sequence[str] | None = None,
     window: str | None = None,
     samples: str | None = None,
@@ -71,17 +90,31 @@ def fit(
 ) -> Fit:
     """Regress the traces in `file` on the components that `target` gives for the same inputs.
 
-    The file's `samples`, `START..END`, must cover the target's `window` with the same whole number
-    of samples for each instruction. `out` is the model file to write.
+    With `samples_per_cycle` the file is a capture in time, which may begin and end anywhere: the
+    fit learns the alignment and each component's pulse. Without it, the file's `samples`,
+    `START..END`, must cover the target's `window` with the same whole number of samples for each
+    instruction. `out` is the model file to write.
     """
-    names = list(dict.fromkeys(name.strip().lower() for name in components or _DEFAULT_COMPONENTS))
+    default = _BY_INSTRUCTION if samples_per_cycle is None else IN_CAPTURES
+    names = list(dict.fromkeys(name.strip().lower() for name in components or default))
     if unknown := next((name for name in names if name not in COMPONENTS), None):
         raise LeaklabError(f"unknown component {unknown!r}" + suggest(unknown, COMPONENTS))
     if out and Path(out).suffix.lower() != ".toml":
         raise LeaklabError(f"a model file ends in .toml, and {out} does not")
     setup = Setup.of(target, cast(Options, options) | Options(window=window, progress=progress))
     with open_traces(file, fields=fields, window=samples) as source:
-        result = Fit(**vars(fit_weights(setup, source, names, traces, window)))
+        count = source.traces if traces is None else traces
+        if not _FEWEST_TRACES <= count <= source.traces:
+            raise LeaklabError(
+                f"a fit takes from {_FEWEST_TRACES} traces to the {source.traces:,} of "
+                f"{source.path}, not {count:,}"
+            )
+        setup = as_recorded(setup, source, window)
+        if samples_per_cycle is None:
+            found = fit_weights(setup, source, names, count)
+        else:
+            found = fit_in_time(setup, source, names, count, samples_per_cycle)
+    result = Fit(**vars(found))
     if out:
         result.save(out)
     return result

@@ -8,7 +8,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 import leaklab
-from leaklab._cli.options import AsJson, FieldFlags, RunFlags, TargetName, parse_fields
+from leaklab._cli.options import (
+    AsJson,
+    FieldFlags,
+    RunFlags,
+    SamplesPerCycle,
+    TargetName,
+    parse_fields,
+)
 from leaklab._cli.terminal import progress_bar, show, show_json, table
 
 TraceFileName = Annotated[Path, Argument(metavar="FILE", help="A trace file of any format.")]
@@ -50,8 +57,9 @@ def fit(
     file: TraceFileName,
     flags: RunFlags,
     out: Annotated[Path | None, Option(metavar="FILE.toml", help="Write the model.")] = None,
+    samples_per_cycle: SamplesPerCycle = None,
     component: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Repeatable; default: those of pipeline.")
+        list[str] | None, Option(metavar="NAME", help="One to choose from; repeatable.")
     ] = None,
     window: Annotated[str | None, Option(metavar="W", help="The code that was recorded.")] = None,
     samples: Annotated[
@@ -59,14 +67,16 @@ def fit(
     ] = None,
     field: FieldFlags = None,
     traces: Annotated[int | None, Option(metavar="N", help="Default: all.")] = None,
+    report: Annotated[Path | None, Option(metavar="FILE.html", help="Write a page.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Fit a model's weights and noise to aligned traces of a known target."""
+    """Fit a model's weights and noise to measured traces of a known target."""
     with progress_bar(target) as progress:
         result = leaklab.fit(
             target,
             file,
             out=out,
+            samples_per_cycle=samples_per_cycle,
             components=component,
             window=window,
             samples=samples,
@@ -75,16 +85,14 @@ def fit(
             progress=progress,
             **flags.run_options(),
         )
-    content = result.to_json()
+    if report:
+        result.write(report=report)
     if as_json:
-        show_json(content)
+        show_json(result.to_json())
         return
     rows = [(name, f"{w:.4g}", f"{result.errors[name]:.2g}") for name, w in result.weights.items()]
     show(
         *table([("component", "weight", "standard error"), *rows]),
-        *(f"Left out {name}: {reason}." for name, reason in result.left_out.items()),
-        f"Noise {result.noise:.4g}. Fitted to {result.traces:,} traces, the model explains "
-        f"{result.explained_variance:.1%} of the variance of {result.unseen_traces:,} others.",
-        *content["notes"],
+        *result.to_lines(),
         *([f"Wrote {out}."] if out else []),
     )

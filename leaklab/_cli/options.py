@@ -34,6 +34,13 @@ ExperimentFolder = Annotated[
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 TraceCount = Annotated[int, Option(metavar="N", help="How many traces, all classes together.")]
 Memory = Annotated[int, Option(metavar="MIB", help="The most memory that the sums may take.")]
+SamplesPerCycle = Annotated[
+    float | None, Option(metavar="N", help="The scope's sample rate over the chip's clock.")
+]
+Firmware = Annotated[
+    str | None,
+    Option("--firmware", "--target", metavar="TARGET", help="Name the code under a file's peaks."),
+]
 Order = Annotated[int, Option(metavar="K", help="Test every order up to this one, at most 3.")]
 Bivariate = Annotated[
     bool, Option("--bivariate", help="Also test products of two samples; needs --order 2.")

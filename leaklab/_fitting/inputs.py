@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -29,10 +30,16 @@ def as_recorded(setup: Setup, source: TraceFile, window: str | None) -> Setup:
     )
 
 
+def origin_of(setup: Setup, source: TraceFile) -> dict[str, Any]:
+    """Call it after reading, so that it has the file's warnings."""
+    about = {"window": setup.window, "file": str(source.path), "notes": source.to_json()["notes"]}
+    return setup.target.to_json() | about
+
+
 def batch_of(
     setup: Setup, source: TraceFile, rows: Numbers, stored: Values, draws_masks: bool = False
 ) -> Batch:
-    """What the firmware saw in these rows. With `draws_masks`, masks that are not stored are new."""
+    """What the firmware saw in these rows. `draws_masks` makes up masks that are not stored."""
     first = source.provenance.get("first")
     first = first if isinstance(first, int) and 0 <= first <= (1 << 32) - source.traces else 0
     numbers, population = rows + np.uint32(first), population_of(setup)

@@ -13,10 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 Reals = NDArray[np.float64]
+#: Every fifth trace is unseen. The number is odd because classes alternate.
+UNSEEN = 5
 #: A weight counts from so many standard errors. A spurious one would make a model's smallest
 #: weight tiny, and with it every verdict under noise inconclusive.
 _SIGNIFICANT = 4.0
 _ROUNDING = 1e-6
+CONSTANT = "the same in every trace, so these traces cannot weigh it"
 
 
 class Sums:
@@ -94,7 +97,7 @@ def _independent(products: Reals, names: list[str]) -> tuple[list[int], dict[str
     for index, name in enumerate(names):
         own, shared = products[index, index], products[kept, index]
         if own < _ROUNDING:
-            left_out[name] = "it is the same in every trace, so these traces cannot weigh it"
+            left_out[name] = CONSTANT
         elif own - shared @ np.linalg.solve(products[np.ix_(kept, kept)], shared) < 1e-9 * own:
             left_out[name] = "these traces cannot tell it from the others, which take its weight"
         else:

@@ -1,15 +1,14 @@
-"""A model's weights and noise, by least squares from traces of a known target."""
+"""A model's weights and noise, by least squares from traces with samples by instruction."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from leaklab._fitting.inputs import as_recorded, batch_of
-from leaklab._fitting.regression import Reals, Sums, solve
+from leaklab._fitting.inputs import batch_of, origin_of
+from leaklab._fitting.record import FitRecord
+from leaklab._fitting.regression import UNSEEN, Reals, Sums, solve
 from leaklab._inputs.population import Numbers, Values
 from leaklab._models.model import Model
 from leaklab._simulation.bench import Bench, open_bench
@@ -18,60 +17,20 @@ from leaklab._support.files import MIB
 from leaklab._tracefiles.tracefile import TraceFile
 from leaklab.errors import LeaklabError
 
-#: Every fifth trace is unseen. The number is odd because classes alternate.
-_UNSEEN = 5
-_FEWEST_TRACES = 10
 _MOST_INSTRUCTIONS = 1 << 22
 
 
-@dataclass(frozen=True)
-class FitRecord:
-    weights: dict[str, float]
-    """Of the components that the traces show."""
-    errors: dict[str, float]
-    """The standard error of each weight, if what is left over is independent noise."""
-    noise: float
-    """The standard deviation of all that the weights do not explain."""
-    explained_variance: float
-    """The share of the variance between unseen traces that the weights predict."""
-    left_out: dict[str, str]
-    """Each other component, with the reason."""
-    traces: int
-    unseen_traces: int
-    origin: dict[str, Any] = field(repr=False)
-
-    def to_json(self) -> dict[str, Any]:
-        own = {name: value for name, value in vars(self).items() if name != "origin"}
-        return {"format_version": 1, **own, **self.origin}
-
-
-def fit_weights(
-    setup: Setup, source: TraceFile, names: list[str], traces: int | None, window: str | None
-) -> FitRecord:
-    count = source.traces if traces is None else traces
-    if not _FEWEST_TRACES <= count <= source.traces:
-        raise LeaklabError(
-            f"a fit takes from {_FEWEST_TRACES} traces to the {source.traces:,} of {source.path}, "
-            f"not {count:,}"
-        )
-    setup = as_recorded(setup, source, window)
+def fit_weights(setup: Setup, source: TraceFile, names: list[str], count: int) -> FitRecord:
     with open_bench(setup) as bench:
         seen, unseen = _summed(bench, source, names, count)
     solution = solve(seen, unseen, names)
-    notes = source.to_json()["notes"]
     if not solution.weights or solution.explained <= 0:
         raise LeaklabError(
             f"no component of {setup.target.name} explains the traces in {source.path}; check "
             "that the firmware, the inputs and the window are those that were recorded, or use "
             "more traces"
         )
-    origin = {
-        **setup.target.to_json(),
-        "window": setup.window,
-        "file": str(source.path),
-        "notes": notes,
-    }
-    return FitRecord(*solution, count - count // _UNSEEN, count // _UNSEEN, origin)
+    return FitRecord(*solution, count - count // UNSEEN, count // UNSEEN, origin_of(setup, source))
 
 
 def _summed(bench: Bench, source: TraceFile, names: list[str], count: int) -> tuple[Sums, Sums]:
@@ -87,7 +46,7 @@ def _summed(bench: Bench, source: TraceFile, names: list[str], count: int) -> tu
             measured = _by_instruction(bench, source, trace, len(columns[0]), int(rows[row]))
             table = np.column_stack([*columns, measured])
             sums = sums or [Sums(table), Sums(table)]
-            sums[int(rows[row] % _UNSEEN == _UNSEEN - 1)].add(table)
+            sums[int(rows[row] % UNSEEN == UNSEEN - 1)].add(table)
         bench.setup.progress(int(rows[-1]) + 1, count)
     return sums[0], sums[1]
 
@@ -117,6 +76,6 @@ def _by_instruction(
         raise LeaklabError(
             f"trace {row:,} of {source.path} has {len(present):,} samples, but the window runs "
             f"{instructions:,} instructions; a fit needs the same whole number of samples for "
-            "each. Set --window and --samples, or resample the traces"
+            "each. For a capture in time give --samples-per-cycle; else set --window and --samples"
         )
     return np.asarray(present.reshape(instructions, -1).mean(axis=1))

@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from leaklab import _native
 
 COMPONENTS = tuple(_native.components())
+#: What a fit in time chooses from: all but those that are sums of others, or Rainbow's.
+IN_CAPTURES = tuple(
+    name for name in COMPONENTS if name not in ("result", "register_weight", "data", "data_weight")
+)
 ACCELERATOR = "the accelerator's state registers"
 LPC1313, SAM4S = "LPC1313", "SAM4S"
 _KEEP_MASKED = "Keep this value masked, and check that the compiler has not joined the shares."
@@ -101,6 +105,11 @@ DESCRIPTIONS = {
     "computed_weight": Description(shown_on=(SAM4S,), part_of="result"),
     "stored_weight": Description(shown_on=(SAM4S,), part_of="result"),
     "loaded_weight": Description(shown_on=(SAM4S,), part_of="result"),
+    "read_bus": Description(
+        "Load an unrelated word between the two loads, and keep shares in separate words.",
+        lambda _: "the read bus",
+        (SAM4S,),
+    ),
     # The terms of ELMO, which can be told apart in a finding but not weighed.
     "elmo_value": Description(),
     "elmo_operand": Description(

@@ -32,7 +32,7 @@ class MeasurementChain(Section):
             raise ValueError("`range` must be [lowest, highest]")
         return self
 
-    def apply(self, samples: Samples, noise: float, seed: int, trace: int) -> Samples:
+    def apply(self, samples: Samples, noise: float | Samples, seed: int, trace: int) -> Samples:
         """Jitter, filter, noise and quantisation, in that order."""
 
         def normal(stream: str) -> Samples:
@@ -47,7 +47,7 @@ class MeasurementChain(Section):
 
             kept = math.exp(-2 * math.pi * self.lowpass)
             samples = lfilter([1 - kept], [1, -kept], samples)
-        if noise:
+        if np.any(noise):
             samples = samples + noise * normal("noise")
         if self.bits and self.range:
             low, high = self.range

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias, cast
@@ -16,6 +16,7 @@ from leaklab import _native
 from leaklab._models import elmo_files
 from leaklab._models.components import COMPONENTS, DESCRIPTIONS
 from leaklab._models.measurement import MeasurementChain
+from leaklab._models.pulses import TimeBase
 from leaklab._support.files import read_toml, suggest
 from leaklab._support.plugins import Function, load_function
 from leaklab._support.schema import Section, validate
@@ -47,6 +48,7 @@ class _ModelFile(Section):
     python: str | None = None
     noise: Annotated[Weight, Field(ge=0)] = 0
     chain: MeasurementChain | None = None
+    time: TimeBase | None = None
     fit: dict[str, str | float] = Field(default_factory=dict)
     """What `leaklab fit` records of its traces and its quality. It changes no sample."""
 
@@ -56,6 +58,10 @@ class _ModelFile(Section):
             raise ValueError("give one of [weights], [elmo] and `python`")
         if self.weights and not any(self.weights.model_dump().values()):
             raise ValueError("every weight is zero, so nothing could ever leak")
+        if self.time and not self.weights:
+            raise ValueError("[time] needs [weights]")
+        if unknown := min(set(self.time.pulses if self.time else ()) - set(COMPONENTS), default=""):
+            raise ValueError(f"time.pulses: unknown key {unknown!r}" + suggest(unknown, COMPONENTS))
         return self
 
 
@@ -69,15 +75,17 @@ class Model:
     coefficients: str | None = None
     function: Function | None = None
     chain: MeasurementChain | None = None
+    time: TimeBase | None = None
+    """If it is given, samples come by the cycle rather than by the instruction."""
 
     @property
     def is_by_position(self) -> bool:
         """Whether the engine's own samples are final, so that they can be summed by position."""
-        return self.function is None and self.chain is None
+        return self.function is None and self.chain is None and self.time is None
 
     def by_position(self) -> Model:
         """Without what acts on whole traces, as far as that leaves anything."""
-        return self if self.function else replace(self, chain=None)
+        return self if self.function else replace(self, chain=None, time=None)
 
     def channels(self, separate: bool) -> list[tuple[str, ...]]:
         """The components in each stream of samples."""
@@ -98,6 +106,12 @@ class Model:
         return _native.Model(
             json.dumps({"source": source, "noise": self.noise * self.is_by_position})
         )
+
+
+def native_counts(channels: Iterable[Iterable[str]]) -> _native.Model:
+    """Adds up the components of each channel at weight 1, without noise."""
+    source = {"components": [dict.fromkeys(channel, 1) for channel in channels]}
+    return _native.Model(json.dumps({"source": source, "noise": 0}))
 
 
 def bundled_models() -> dict[str, Path]:
@@ -136,7 +150,7 @@ def load_model(
         raise LeaklabError(f"--coefficients is for ELMO, but the model is {name}; add --model elmo")
     if content.weights:
         weights = {c: w for c, w in content.weights.model_dump(by_alias=True).items() if w}
-        return Model(name, noise, weights=weights, chain=content.chain)
+        return Model(name, noise, weights=weights, chain=content.chain, time=content.time)
     reference = str(content.python)
     reference = str(path.parent / reference) if ".py:" in reference else reference
     return Model(name, noise, function=load_function(reference, "model"), chain=content.chain)

@@ -15,9 +15,11 @@ from numpy.typing import NDArray
 from leaklab import _native
 from leaklab._inputs.population import Batch, Numbers, Population, Values
 from leaklab._models.measurement import MeasurementChain, Samples
+from leaklab._models.pulses import TimeBase
 from leaklab._simulation import engines
 from leaklab._simulation.event_records import events_of
 from leaklab._simulation.setup import Setup
+from leaklab._simulation.timelines import timelines
 from leaklab._support.files import MIB
 from leaklab._target.faults import described_faults
 from leaklab.errors import LeaklabError
@@ -80,22 +82,35 @@ class Bench:
             yield np.arange(part.start, part.stop, part.step, dtype=np.uint32)
 
     def bytes_per_recording(self, instructions: int) -> int:
-        return instructions * (128 if self.setup.model.function else 16)
+        model = self.setup.model
+        if model.time:
+            return instructions * (64 + 32 * model.time.samples_per_cycle)
+        return instructions * (128 if model.function else 16)
 
     def record(self, batch: Batch) -> TraceBatch:
         setup, model = self.setup, self.setup.model
         if model.function:
             recorded = self._through_python(batch, model.function)
+        elif model.time:
+            recorded = self._in_time(batch, model.time)
         else:
             outcomes, samples, paths, addresses = self.emulator.record(batch, self._model)
             recorded = TraceBatch(*outcomes, samples, paths, addresses)
         if not model.is_by_position:
             chain = model.chain or MeasurementChain()
             for row, number in enumerate(batch[0]):
-                recorded.samples[row] = chain.apply(
-                    recorded.samples[row], model.noise, setup.seed, int(number)
-                )
+                clean = recorded.samples[row]
+                noise = model.noise * (model.time.noise_factors(len(clean)) if model.time else 1)
+                recorded.samples[row] = chain.apply(clean, noise, setup.seed, int(number))
         return recorded
+
+    def _in_time(self, batch: Batch, time: TimeBase) -> TraceBatch:
+        weights = self.setup.model.weights
+        outcomes, traces = timelines(self.emulator, batch, ([name] for name in weights))
+        shapes = time.shapes(weights)
+        samples = [time.samples(trace, shapes) for trace in traces]
+        paths = [hash(trace.addresses.tobytes() + trace.cycles.tobytes()) for trace in traces]
+        return TraceBatch(*outcomes, samples, paths, time.addresses(traces[0], len(samples[0])))
 
     def _through_python(self, batch: Batch, function: Callable[..., Any]) -> TraceBatch:
         outcomes, traces = self.emulator.events(batch)

@@ -48,7 +48,7 @@ class Device:
     def __init__(self, bench: Bench) -> None:
         self.bench, self.setup = bench, bench.setup
         self.population = population_of(self.setup)
-        self._width = 0
+        self._width = self._steps = 0
         #: The instruction behind each sample, once there is a trace. Only a debugger shows it.
         self.addresses = np.empty(0, np.uint32)
 
@@ -75,7 +75,7 @@ class Device:
         if not self._width:
             self._measure(np.array([numbers[0]], np.uint32), inputs)
         # Blocks decide how sums round and labels are dealt, so threads must not size them.
-        fitting = _BLOCK_BYTES // self.bench.bytes_per_recording(self._width)
+        fitting = _BLOCK_BYTES // self.bench.bytes_per_recording(self._steps)
         size = min(1 << max(fitting.bit_length() - 1, 0), _BLOCK_TRACES)
         for start in range(0, len(numbers), size):
             chunk = np.array(numbers[start : start + size], np.uint32)
@@ -103,6 +103,8 @@ class Device:
         self.bench.pilot(batch)
         self.addresses = self.bench.record(batch).addresses
         self._width = len(self.addresses)
+        time = self.setup.model.time
+        self._steps = self._width // (time.samples_per_cycle if time else 1)
         if not self._width:
             raise self.bench.never_opened()
 

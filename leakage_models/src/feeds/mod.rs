@@ -32,6 +32,8 @@ pub enum Feed {
     Cells,
     /// The aligned words of each load and store.
     BusWords,
+    /// Those of loads alone.
+    LoadedWords,
     Addresses,
     /// The two operands, immediates included.
     Operands,
@@ -111,11 +113,13 @@ impl Feed {
                     take(Place::Cell(access), flipped, access.lanes);
                 }
             }),
-            Feed::BusWords => step.accesses.iter().for_each(|access| {
-                for word in &access.after[..access.words()] {
-                    take(Place::Latch(0), word, access.lanes);
+            Feed::BusWords | Feed::LoadedWords => {
+                for access in step.accesses.iter().filter(|a| !a.store || self == Feed::BusWords) {
+                    for word in &access.after[..access.words()] {
+                        take(Place::Latch(0), word, access.lanes);
+                    }
                 }
-            }),
+            }
             Feed::Addresses => {
                 step.accesses.iter().for_each(|a| take(Place::Latch(0), &a.address, a.lanes));
             }

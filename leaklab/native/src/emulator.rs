@@ -1,6 +1,7 @@
 //! One target on one engine, and everything that Python can ask of it.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -21,6 +22,7 @@ use crate::events::{EventRecorder, Events};
 use crate::explaining::{MeetingRow, meetings};
 use crate::moments::{Accumulator, Positions, Table};
 use crate::recording::{Gatherer, Recorder, Recording, Selection};
+use crate::timeline::{Timeline, follow};
 use crate::workers::{Factory, Task, Workers};
 use crate::{Matrix, matrix};
 
@@ -118,6 +120,10 @@ task!(Record { spec: Arc<Spec>, model: Model } |engine, traces| -> (Outcome, Rec
     Ok(outcomes.into_iter().zip(recorder.traces).collect())
 });
 
+task!(Follow { spec: Arc<Spec>, model: Model, steps: Range<usize> } |engine, traces| -> (Outcome, Timeline) {
+    follow(engine, traces, spec, &model.0, steps)
+});
+
 task!(Watch {} |engine, traces| -> (Outcome, Events) {
     let mut recorder = EventRecorder::default();
     Ok(engine.run(traces, &mut recorder)?.into_iter().zip(recorder.traces).collect())
@@ -145,6 +151,7 @@ type Outcomes<'py> = (Matrix<'py, u8>, Matrix<'py, u64>);
 type Recordings<'py> =
     (Outcomes<'py>, Vec<Bound<'py, PyArray1<f64>>>, Vec<u64>, Bound<'py, PyArray1<u32>>);
 type EventRows<'py> = (Matrix<'py, u32>, Matrix<'py, u32>, Matrix<'py, u32>);
+type TimelineRows<'py> = (Matrix<'py, u32>, Matrix<'py, u16>);
 type CallRow = (u32, [u32; 4], u32, u64, Vec<Vec<u8>>);
 
 fn outcomes(py: Python<'_>, outcomes: Vec<Outcome>) -> PyResult<Outcomes<'_>> {
@@ -260,6 +267,26 @@ impl Emulator {
         let samples =
             recordings.into_iter().map(|recording| PyArray1::from_vec(py, recording.samples));
         Ok((outcomes(py, done)?, samples.collect(), paths, addresses))
+    }
+
+    /// Also each trace's steps from `start` to `stop`, and their counts by channel.
+    fn timelines<'py>(
+        &self,
+        py: Python<'py>,
+        batch: Batch,
+        model: &Model,
+        start: usize,
+        stop: usize,
+    ) -> PyResult<(Outcomes<'py>, Vec<TimelineRows<'py>>)> {
+        let (done, timelines): (Vec<_>, Vec<_>) = self
+            .run(py, &batch, Follow::new(&self.spec, model, &(start..stop)))?
+            .into_iter()
+            .unzip();
+        let arrays = |Timeline { steps, counts }| {
+            let shape = [steps.len(), model.0.channels()];
+            Ok((rows(py, steps)?, matrix(py, counts, shape)?))
+        };
+        Ok((outcomes(py, done)?, timelines.into_iter().map(arrays).collect::<PyResult<_>>()?))
     }
 
     fn events<'py>(

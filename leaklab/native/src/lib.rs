@@ -9,6 +9,7 @@ mod explaining;
 mod masking;
 mod moments;
 mod recording;
+mod timeline;
 mod trial;
 mod workers;
 
