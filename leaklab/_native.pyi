@@ -141,7 +141,8 @@ def centred_rows(
     table: Table,
     row_of: NDArray[np.int32],
     centres: NDArray[np.float32],
-) -> NDArray[np.float32]: ...
+    out: NDArray[np.float32],
+) -> None: ...
 def add_products(
     rows: NDArray[np.float32], tuples: _Words, totals: _Reals, threads: int
 ) -> None: ...

@@ -63,7 +63,7 @@ def choose_tuples(campaign: SimulatedCampaign, detector: Detector, plan: Plan, m
             if len(columns)
             else np.empty(0, np.float32)
         )
-        rows = centred_rows(bench, campaign, columns, centres)(batch)
+        (rows,) = centred_rows(bench, campaign, columns, centres, BATCH)(batch)
     # The same word passes through several components, and is worth testing once.
     is_excused = detector.excused[columns // wanted.shape[1]] != NONE
     distinct: dict[tuple[int, bytes], int] = {}
@@ -81,15 +81,30 @@ def choose_tuples(campaign: SimulatedCampaign, detector: Detector, plan: Plan, m
 
 
 def centred_rows(
-    bench: Bench, campaign: SimulatedCampaign, columns: Integers, centres: NDArray[np.float32]
+    bench: Bench,
+    campaign: SimulatedCampaign,
+    columns: Integers,
+    centres: NDArray[np.float32],
+    most: int,
 ) -> Callable[[Batch], NDArray[np.float32]]:
-    """A function that gives a row of a batch's samples for each column."""
+    """A function from at most `most` traces to their samples, by block, column and trace.
+
+    Each call overwrites what the last returned, since fresh memory would cost more than the rest.
+    """
     sums = campaign.positions
     row_of = np.full(sums.varies.shape, -1, np.int32)
     row_of.ravel()[columns] = np.arange(len(columns))
-    return lambda batch: _native.centred_rows(
-        bench.emulator, batch, sums.model, sums.table, row_of, centres
-    )
+    blocks = np.empty((math.ceil(most / BATCH), len(columns), BATCH), np.float32)
+
+    def rows(batch: Batch) -> NDArray[np.float32]:
+        out = blocks[: math.ceil(len(batch[0]) / BATCH)]
+        if len(columns):
+            _native.centred_rows(
+                bench.emulator, batch, sums.model, sums.table, row_of, centres, out
+            )
+        return out
+
+    return rows
 
 
 def _expanded(

@@ -21,7 +21,7 @@ from leaklab._support.files import MIB
 
 #: At a budget of 1, for one set of classes: tuples times traces.
 _MOST_PRODUCTS = 1e11
-_ROW_BYTES = 64 * MIB
+_ROW_BYTES = 32 * MIB
 
 
 def most_tuples(campaign: SimulatedCampaign, plan: Plan) -> int:
@@ -53,7 +53,7 @@ def _sum_products(
     if not any(map(len, choice.tuples)):
         return sums
     size = int(np.clip(_ROW_BYTES // (4 * BATCH * len(choice.columns)), 1, 4)) * BATCH
-    rows_of = centred_rows(campaign.bench, campaign, choice.columns, choice.centres)
+    rows_of = centred_rows(campaign.bench, campaign, choice.columns, choice.centres, size)
     for group, batch in campaign.tiles(numbers, size, groups):
         rows = rows_of(batch)
         for tuples, totals in zip(choice.tuples, sums, strict=True):

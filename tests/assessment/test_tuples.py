@@ -137,9 +137,12 @@ def test_no_pair_that_leaks_is_left_out_by_the_data_flow(firmware, model, seeds)
             choice = tuple_choice.choose_tuples(campaign, detector, plan, 10**6)
             columns = np.flatnonzero(campaign.positions.varies & ~detector.leaking)
             rows_of = tuple_choice.centred_rows(
-                campaign.bench, campaign, columns, np.zeros(len(columns), np.float32)
+                campaign.bench, campaign, columns, np.zeros(len(columns), np.float32), 4000
             )
-            rows = [rows_of(batch) for _, batch in campaign.tiles(range(8000), 4000, [0, 1])]
+            rows = [
+                np.hstack(rows_of(batch))[:, :4000]
+                for _, batch in campaign.tiles(range(8000), 4000, [0, 1])
+            ]
             (totals,) = tuples._sum_products(campaign, choice, range(8000), [0])
         random_secret, zero_secret = (each - each.mean(axis=1, keepdims=True) for each in rows)
         gap = (zero_secret @ zero_secret.T - random_secret @ random_secret.T) / 4000

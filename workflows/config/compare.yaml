@@ -13,8 +13,8 @@ window: poly_tomsg
 # Each target is built by each of these, such as [clang, gcc -Os]. With none, by Clang at O3.
 compilers: []
 
-# One long assessment of each build under each model, with no noise added. For ML-KEM the fixed
-# class decrypts a message of this weight; with null, or for another scheme, the seed draws it.
+# One long assessment of each build under each model, with no noise added. It has the input classes
+# of the gate. For ML-KEM a message of this weight is tried first, unless it is null.
 assessment:
   message_weight: 0
   traces: 5000

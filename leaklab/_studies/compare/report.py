@@ -213,12 +213,12 @@ def _leakage(results: Results) -> Section:
     return Section(
         "Leakage",
         [
-            "Welch's test compares traces of one fixed secret with traces of random ones, at "
+            "Welch's test compares traces of fixed secrets with traces of random ones, at "
             "first order, with no noise added. The dashed line is the threshold, corrected for "
             "the number of tests; the dotted line is the customary 4.5, which chance alone "
             "passes in a long window. A peak is a finding once a second test, valid for any "
-            "distribution, confirms it. `clean` holds only for this fixed secret, model and "
-            "number of traces.",
+            "distribution, confirms it. `clean` means that every input class of the gate was "
+            "tested, and holds only for this model and number of traces.",
             *_choice_of_key(results),
             Table(
                 "assessments",
@@ -239,9 +239,9 @@ def _leakage(results: Results) -> Section:
 def _choice_of_key(results: Results) -> list[str]:
     chosen = results.assessments[results.assessments.chosen]
     return [
-        f"The fixed class decrypts a valid ciphertext of a message with {weight:.0f} of its 256 "
-        "bits set, and the random class decrypts the same ciphertext under other keys. A message "
-        "far from the average weight of 128 is the hardest to hide."
+        f"A valid ciphertext of a message with {weight:.0f} of its 256 bits set is tried first, "
+        "against the same ciphertext under other keys, and shown where it leaks. A message far "
+        "from the average weight of 128 is the hardest to hide."
         for weight in set(chosen.get("message_weight", []))
     ]
 
@@ -262,6 +262,7 @@ def _keys_and_noise(results: Results) -> Section:
     sweeps, gains = results.sweeps, results.gains()
     text = (
         f"Each point is an assessment of {sweeps.traces[0]:,} traces under `{sweeps.model[0]}`. "
+        "It has one fixed key, so it can find a leak but not rule one out. "
         "Noise is the standard deviation of a Gaussian, in the model's units."
     )
     if sweeps.chosen.any():

@@ -72,24 +72,33 @@ def _campaigns(
     controls: bool,
     message_weight: int | None,
     **options: Unpack[Options],
-) -> Iterator[tuple[Setup, Plan, dict[str, Any]]]:
-    """With its masks on, and off if it has any. Each comes with its fixed key's description."""
+) -> Iterator[list[tuple[Setup, Plan, dict[str, Any]]]]:
+    """With its masks on, and off if it has any: the assessments to try until one is not clean.
+
+    The last has the classes of the gate. A chosen key, where the scheme has one, comes before it.
+    """
     built = leaklab.build(target, compiler=options.pop("compiler"), opt=options.pop("opt"))
-    key: dict[str, Any] = {"key": "drawn 1", "chosen": False}
-    if message_weight is not None and _choosable(built):
-        key, chosen = next(_fixed_keys(built, options["seed"], 0, [message_weight]))
-        options |= chosen
+    keys = [({"key": "every class", "chosen": False}, Options())]
+    if message_weight is not None:
+        keys[:0] = _fixed_keys(built, options["seed"], 0, [message_weight])
     sizes = [traces_if_masked, masks_off_traces] if is_masked(built.manifest) else [traces]
     for masks, size in zip((True, False), sizes, strict=False):
         count = min(size, most_elmo_traces) if options["model"] == "elmo" else size
         # Only the lockstep engine pays for stopping inside a batch.
         every = max(count // 4, 4) if options["engine"] != "lockstep" else None
-        plan = Plan(count, fixed_values=1, every=every, controls=controls)
-        yield Setup.of(built, options | Options(masks=masks)), plan, key
+        plan = Plan(count, every=every, controls=controls)
+        yield [
+            (
+                Setup.of(built, options | own | Options(masks=masks)),
+                replace(plan, fixed_values=1) if key["chosen"] else plan,
+                key,
+            )
+            for key, own in keys
+        ]
 
 
 def shard(part: Path, index: int, shards: int, threads: int, **case: Any) -> None:
-    setup, plan, _ = next(_campaigns(threads=threads, **case))
+    setup, plan, _ = next(_campaigns(threads=threads, **case))[-1]
     write_shard(setup, plan, index, shards, part)
 
 
@@ -103,10 +112,12 @@ def assess(
     **case: Any,
 ) -> None:
     rows = []
-    for setup, plan, key in _campaigns(threads=threads, **case):
-        found = Assessment(
-            **vars(assess_target(setup, replace(plan, shards=parts if setup.masks else ())))
-        )
+    for attempts in _campaigns(threads=threads, **case):
+        for setup, plan, key in attempts:
+            sharded = replace(plan, shards=parts if setup.masks and not key["chosen"] else ())
+            found = Assessment(**vars(assess_target(setup, sharded)))
+            if found.verdict != "clean":
+                break
         found.save_curves(saved := curves / f"masks-{'on' if setup.masks else 'off'}.npz")
         write_text(saved.with_suffix(".json"), json.dumps(explorable(found)))
         rows.append(found.to_json() | key | {"variant": variant, "curves": str(saved)})
@@ -138,7 +149,11 @@ def sweep(
             built, traces=traces, fixed_values=1, controls=False, **common | options
         ).to_json()
         unexcused = [each for each in found["findings"] if not each["declassified"]]
-        rows.append(found | key | {"variant": variant, "findings": len(unexcused)})
+        # One fixed key cannot show that a build is clean.
+        verdict = "not found" if found["verdict"] == "clean" else found["verdict"]
+        rows.append(
+            found | key | {"variant": variant, "findings": len(unexcused), "verdict": verdict}
+        )
     _write(result, rows)
 
 

@@ -50,8 +50,9 @@ def report(
         Section(
             "The five shuffled functions",
             [
-                "As in the thesis, a fixed key pair is compared with random ones, against one "
-                "ciphertext that is valid under the fixed pair. `poly_add` is the call that adds "
+                "As in the thesis, one fixed key pair is compared with random ones, against one "
+                "ciphertext that is valid under the fixed pair, so a low peak here is no "
+                "verdict. `poly_add` is the call that adds "
                 f"the message. Each test has {next(iter(followed.values()))['traces'][-1]:,} "
                 f"traces, and the noise has a standard deviation of {stated}. Dotted lines are at "
                 "4.5, and dashed ones at the threshold corrected for the number of samples.",

@@ -17,6 +17,7 @@ from leaklab._findings.grid import Grid
 from leaklab._simulation.bench import BATCH, open_bench, population_of
 from leaklab._simulation.setup import Options, Setup
 from leaklab._simulation.usable_classes import usable_classes
+from leaklab._studies.verdicts import in_every_class
 from leaklab._support.files import MIB, to_json, write_text
 from leaklab._target.firmware import Firmware
 from leaklab._target.manifest import Stub
@@ -155,7 +156,8 @@ def assess(
     """Run one TVLA and sum it up by function. With a `distance` it is bivariate."""
     from leaklab._report.curves import envelope
 
-    found = leaklab.tvla(
+    found = in_every_class(
+        leaklab.tvla,
         target,
         traces=traces,
         order=2 if distance else 1,
@@ -163,7 +165,6 @@ def assess(
         distance=distance or 1,
         # The noise is scaled to the components' sum, and their pairs would be nine times as many.
         separate=not (noise_file or distance),
-        fixed_values=1,
         controls=False,
         window=window,
         seed=seed,

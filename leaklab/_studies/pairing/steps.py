@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import leaklab
+from leaklab._studies.verdicts import in_every_class
 from leaklab._support.files import to_json, write_text
 
 #: Martin et al. give milliseconds at this many cycles each.
@@ -107,7 +108,7 @@ def part(result: Path, target: str, traces: int, seed: int, **options: Any) -> N
 
 
 def assess(result: Path, target: str, window: str, threads: int, **options: Any) -> None:
-    found = leaklab.tvla(target, window=window, fixed_values=1, threads=threads, **options)
+    found = in_every_class(leaklab.tvla, target, window=window, threads=threads, **options)
     content = found.to_json()
     places = [each["function"] for each in content.pop("findings") if not each["declassified"]]
     write_text(result, to_json(content | {"findings": len(places), "first": places[:1]}))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import leaklab
 from leaklab._report.explorer import explorable
+from leaklab._studies.verdicts import in_every_class
 from leaklab._support.files import to_json, write_text
 from leaklab.errors import LeaklabError
 
@@ -49,11 +50,11 @@ def measure(
     seed: int,
 ) -> None:
     if test == "timing":
-        timed = leaklab.timing(target, traces=traces, fixed_values=1, seed=seed, threads=1)
+        timed = in_every_class(leaklab.timing, target, traces=traces, seed=seed, threads=1)
         content = timed.to_json() | {"cycles": timed.cycles.mean(), "instructions": None}
     else:
-        found = leaklab.tvla(
-            target, traces=traces, window=window, fixed_values=1, seed=seed, threads=1
+        found = in_every_class(
+            leaklab.tvla, target, traces=traces, window=window, seed=seed, threads=1
         )
         content = found.to_json() | {"findings": len(found.findings), "curve": explorable(found)}
     write_text(result, to_json(content | {"scheme": scheme, "variant": variant, "test": test}))

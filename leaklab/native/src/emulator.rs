@@ -77,7 +77,7 @@ impl Spares {
 
 /// Trace numbers, and a row of input for each.
 #[derive(FromPyObject)]
-pub struct Batch<'py>(PyReadonlyArray1<'py, u32>, PyReadonlyArray2<'py, u8>);
+pub struct Batch<'py>(pub PyReadonlyArray1<'py, u32>, PyReadonlyArray2<'py, u8>);
 
 #[pyclass(frozen)]
 pub struct Emulator {

@@ -14,12 +14,14 @@
 #define STACK_OF_LAYER 96
 
 static random_stream masks;
-/* table[x ^ mask_in] = S(x) ^ mask_out */
-static uint8_t table[256], mask_in, mask_out;
+/* Bytes under one mask get a word each: the bus moves whole words, and would show how they differ.
+ * table[x ^ mask_in] = S(x) ^ mask_out */
+static uint32_t table[256];
+static uint8_t mask_in, mask_out;
 static _Alignas(4) uint8_t state[SHARES][AES_BYTES], round_key[SHARES][AES_BYTES];
 static _Alignas(4) uint8_t substituted[SHARES][4];
 /* What turns share 0 into an index of the table, and an entry into the new share 0. */
-static _Alignas(4) uint8_t to_index[AES_BYTES], from_entry[AES_BYTES];
+static uint32_t to_index[AES_BYTES], from_entry[AES_BYTES];
 
 NOINLINE static void mask_table(void)
 {
@@ -43,7 +45,7 @@ NOINLINE static void switch_masks(uint8_t *share1, size_t count)
 /* A pass for each byte, because all indices share one mask and must not meet. */
 NOINLINE static void look_up(uint8_t *share0, size_t i)
 {
-    share0[i] = table[share0[i] ^ to_index[i]] ^ from_entry[i];
+    share0[i] = (uint8_t)(table[share0[i] ^ to_index[i]] ^ from_entry[i]);
 }
 
 NOINLINE static void aes_sub_bytes(uint8_t *share0, uint8_t *share1, size_t count)

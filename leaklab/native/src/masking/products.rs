@@ -1,42 +1,51 @@
 //! Products of centred samples, for shares that are handled at different times.
+//!
+//! Samples lie by block, row and trace, with `WIDE` traces in a block whatever the engine.
+
+use std::sync::{Arc, Mutex};
 
 use emulation::lanes::{Lanes, Mask, WIDE, each, first};
 use emulation::spec::Spec;
 use emulation::{Cause, Engine, Fault, Trace, Visit, simd};
 use leakage_models::{Samples, Sink};
-use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2, PyUntypedArrayMethods};
+use numpy::{
+    PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3, PyReadwriteArray2, PyReadwriteArray3,
+    PyUntypedArrayMethods,
+};
 use pyo3::prelude::*;
 
 use super::Cursor;
 use crate::emulator::{Batch, Emulator, Model};
 use crate::moments::{Positions, Table};
 use crate::workers::Task;
-use crate::{Matrix, matrix};
 
-/// Rows are filled up to a multiple of this, which is also how many partial sums a product has.
-const STRIDE: usize = 16;
+type Row = [f32; WIDE];
+/// How many partial sums a product has.
+const PARTS: usize = 16;
 
-#[derive(Clone, Copy)]
 struct Gathering<'a> {
-    spec: &'a std::sync::Arc<Spec>,
+    spec: &'a Arc<Spec>,
     model: &'a Model,
     positions: &'a Positions,
     /// By position and channel; negative for none.
     row_of: &'a [i32],
     centres: &'a [f32],
+    numbers: &'a [u32],
+    blocks: Vec<Mutex<&'a mut [Row]>>,
 }
 
-struct Gatherer<'a> {
-    gathering: Gathering<'a>,
+struct Gatherer<'a, 'b> {
+    gathering: &'b Gathering<'a>,
     cursor: Cursor<'a>,
     position: Option<usize>,
     channel: usize,
     observed: Mask,
-    /// By row, then lane.
-    rows: Vec<f32>,
+    block: &'b mut [Row],
+    /// Where in the block lane 0 is.
+    start: usize,
 }
 
-impl<const N: usize> Sink<N> for Gatherer<'_> {
+impl<const N: usize> Sink<N> for Gatherer<'_, '_> {
     fn start(&mut self, _: &[Trace]) {}
 
     fn enter(&mut self, visit: &Visit) -> Result<(), Cause> {
@@ -51,15 +60,15 @@ impl<const N: usize> Sink<N> for Gatherer<'_> {
         if channel == 0 {
             self.position = self.cursor.advance();
         }
-        self.channel = (channel + 1) % channels;
+        self.channel = if channel + 1 == channels { 0 } else { channel + 1 };
         let row = self.position.map_or(-1, |position| row_of[position * channels + channel]);
         let Ok(row) = usize::try_from(row) else { return };
-        let (centre, out) = (centres[row], &mut self.rows[row * N..][..N]);
+        let (centre, out) = (centres[row], &mut self.block[row][self.start..]);
         match samples {
             Samples::Counts(counts) | Samples::Summed(counts, _) if self.observed == first(N) => {
                 let mut centred = Lanes::<N, f32>::default();
                 centred.set(|i| counts[i] as i32 as f32 - centre);
-                out.copy_from_slice(&centred[..]);
+                out[..N].copy_from_slice(&centred[..]);
             }
             _ => each(self.observed).for_each(|i| out[i] = samples.get(i) as f32 - centre),
         }
@@ -69,77 +78,80 @@ impl<const N: usize> Sink<N> for Gatherer<'_> {
 }
 
 impl Task for Gathering<'_> {
-    /// The lanes, the traces among them, and the rows.
-    type Output = Vec<(usize, usize, Vec<f32>)>;
+    type Output = Vec<()>;
 
     fn run<const N: usize>(
         &self,
         engine: &mut dyn Engine<N>,
         traces: &[Trace],
-    ) -> Result<Self::Output, Fault> {
-        let (cursor, rows) = (Cursor::new(self.positions), vec![0.0; self.centres.len() * N]);
-        let mut gatherer =
-            Gatherer { gathering: *self, cursor, position: None, channel: 0, observed: 0, rows };
+    ) -> Result<Vec<()>, Fault> {
+        let index = self.numbers.partition_point(|&number| number < traces[0].number);
+        let block = &mut **self.blocks[index / WIDE].lock().expect("no worker panicked");
+        let (cursor, start) = (Cursor::new(self.positions), index % WIDE);
+        let mut gatherer = Gatherer {
+            gathering: self,
+            cursor,
+            position: None,
+            channel: 0,
+            observed: 0,
+            block,
+            start,
+        };
         self.model.0.watch(self.spec, &mut gatherer, |probe| engine.run(traces, probe))?;
-        Ok(vec![(N, traces.len(), gatherer.rows)])
+        Ok(Vec::new())
     }
 }
 
-/// A row for each of `centres`, with each trace's sample less that centre. A trace that missed the
-/// position gives zero, as do those that fill up the row.
+/// Fills `out` with a row for each of `centres`: each trace's sample less that centre. A trace that
+/// missed the position gives zero, as do those that fill up a block. Trace numbers MUST ascend.
 #[pyfunction]
-pub fn centred_rows<'py>(
-    py: Python<'py>,
+#[allow(clippy::too_many_arguments)]
+pub fn centred_rows(
+    py: Python,
     emulator: &Emulator,
     batch: Batch,
     model: &Model,
     table: &Table,
     row_of: PyReadonlyArray2<i32>,
     centres: PyReadonlyArray1<f32>,
-) -> PyResult<Matrix<'py, f32>> {
-    let (row_of, centres) = (row_of.as_slice()?, centres.as_slice()?);
-    let (spec, positions) = (&emulator.spec, &table.ordered().positions);
-    let parts = emulator.run(py, &batch, Gathering { spec, model, positions, row_of, centres })?;
-    let width = parts.iter().map(|(_, traces, _)| traces).sum::<usize>().next_multiple_of(STRIDE);
-    let mut rows = Vec::with_capacity(centres.len() * width);
-    for row in 0..centres.len() {
-        parts.iter().for_each(|(lanes, traces, part)| rows.extend(&part[row * lanes..][..*traces]));
-        rows.resize((row + 1) * width, 0.0);
-    }
-    matrix(py, rows, [centres.len(), width])
+    mut out: PyReadwriteArray3<f32>,
+) -> PyResult<()> {
+    let (row_of, centres, numbers) = (row_of.as_slice()?, centres.as_slice()?, batch.0.as_slice()?);
+    let (spec, positions, out) = (&emulator.spec, &table.ordered().positions, out.as_slice_mut()?);
+    out.fill(0.0);
+    let blocks = out.as_chunks_mut().0.chunks_mut(centres.len()).map(Mutex::new).collect();
+    let gathering = Gathering { spec, model, positions, row_of, centres, numbers, blocks };
+    emulator.run(py, &batch, gathering).map(drop)
+}
+
+#[inline(always)]
+fn total(parts: &[f32; PARTS]) -> f64 {
+    let fourth = |i: usize| (parts[i] + parts[i + 8]) + (parts[i + 4] + parts[i + 12]);
+    f64::from((fourth(0) + fourth(2)) + (fourth(1) + fourth(3)))
 }
 
 /// The order of the additions is fixed, so every instruction set gives the same sums.
-#[inline(always)]
-fn sums<const ORDER: usize>(rows: [&[[f32; STRIDE]]; ORDER]) -> [f64; 2] {
-    let (mut sum, mut squares) = ([0f32; STRIDE], [0f32; STRIDE]);
-    let rows = rows.map(|row| &row[..rows[0].len()]);
-    for part in 0..rows[0].len() {
-        let mut product = rows[0][part];
-        for row in &rows[1..] {
-            (0..STRIDE).for_each(|i| product[i] *= row[part][i]);
-        }
-        (0..STRIDE).for_each(|i| sum[i] += product[i]);
-        (0..STRIDE).for_each(|i| squares[i] += product[i] * product[i]);
-    }
-    [sum, squares].map(|parts| {
-        let fourths: [f32; 4] =
-            std::array::from_fn(|i| (parts[i] + parts[i + 8]) + (parts[i + 4] + parts[i + 12]));
-        f64::from((fourths[0] + fourths[2]) + (fourths[1] + fourths[3]))
-    })
-}
-
-fn add_each<const ORDER: usize>(rows: &[f32], width: usize, tuples: &[u32], totals: &mut [f64]) {
+fn add_each<const ORDER: usize>(blocks: &[&[Row]], tuples: &[u32], totals: &mut [f64]) {
     simd::run::<WIDE, _, _>(
         totals,
         #[inline(always)]
         |totals| {
-            for (tuple, total) in
-                tuples.as_chunks::<ORDER>().0.iter().zip(totals.as_chunks_mut::<2>().0)
-            {
-                let more =
-                    sums(tuple.map(|row| rows[row as usize * width..][..width].as_chunks().0));
-                *total = [total[0] + more[0], total[1] + more[1]];
+            let tuples = tuples.as_chunks::<ORDER>().0;
+            for (tuple, own) in tuples.iter().zip(totals.as_chunks_mut::<2>().0) {
+                let (mut sum, mut squares) = ([0f32; PARTS], [0f32; PARTS]);
+                for block in blocks {
+                    let row = |member: usize| block[tuple[member] as usize].as_chunks::<PARTS>().0;
+                    for ((a, b), c) in row(0).iter().zip(row(1)).zip(row(ORDER - 1)) {
+                        for i in 0..PARTS {
+                            let product = if ORDER == 2 { a[i] * b[i] } else { a[i] * b[i] * c[i] };
+                            sum[i] += product;
+                            squares[i] += product * product;
+                        }
+                    }
+                }
+                // Seeing how the parts are added up, the compiler would use narrow vectors above.
+                let (sum, squares) = std::hint::black_box((sum, squares));
+                *own = [own[0] + total(&sum), own[1] + total(&squares)];
             }
         },
     );
@@ -149,19 +161,19 @@ fn add_each<const ORDER: usize>(rows: &[f32], width: usize, tuples: &[u32], tota
 #[pyfunction]
 pub fn add_products(
     py: Python,
-    rows: PyReadonlyArray2<f32>,
+    rows: PyReadonlyArray3<f32>,
     tuples: PyReadonlyArray2<u32>,
     mut totals: PyReadwriteArray2<f64>,
     threads: usize,
 ) -> PyResult<()> {
-    let (width, order) = (rows.shape()[1], tuples.shape()[1]);
-    let each = tuples.shape()[0].div_ceil(threads).max(1024);
-    let (rows, tuples, totals) = (rows.as_slice()?, tuples.as_slice()?, totals.as_slice_mut()?);
+    let blocks: &Vec<_> = &rows.as_slice()?.as_chunks().0.chunks(rows.shape()[1]).collect();
+    let (order, each) = (tuples.shape()[1], tuples.shape()[0].div_ceil(threads).max(1024));
+    let (tuples, totals) = (tuples.as_slice()?, totals.as_slice_mut()?);
     let add = if order == 2 { add_each::<2> } else { add_each::<3> };
     py.detach(|| {
         std::thread::scope(|scope| {
             for (tuples, totals) in tuples.chunks(each * order).zip(totals.chunks_mut(each * 2)) {
-                scope.spawn(move || add(rows, width, tuples, totals));
+                scope.spawn(move || add(blocks, tuples, totals));
             }
         })
     });
