@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from leaklab import _native
 from leaklab._assessment import statistics
 from leaklab._assessment.detection import Detector
-from leaklab._assessment.hits import Exceedances, Hit, Integers
+from leaklab._assessment.hits import Exceedances, Hit, Integers, site_numbers
 from leaklab._assessment.simulated_campaign import SimulatedCampaign
 from leaklab._assessment.sums import Pair, Reals
 from leaklab._findings.excuses import NONE
@@ -89,9 +89,9 @@ def _judge(
     counts, evidence = bins.sum(axis=2), evidence_of(bins)
     confirmed = evidence > statistics.evidence_needed(tests, campaign.dependent)
     shares = bins / counts[..., np.newaxis]
-    doubts = (
-        ~confirmed & (detector.excused[positions] == NONE) & ~detector.leaking[positions, channels]
-    )
+    sites = site_numbers(campaign.sums.grid, positions, channels)
+    is_settled = np.isin(sites, sites[confirmed]) | detector.leaking[positions, channels]
+    doubts = ~is_settled & (detector.excused[positions] == NONE)
     if doubts.any():
         scores = np.sign(shares[doubts, 0] - shares[doubts, 1])
         confirmed[doubts] = _afresh(campaign, keys[doubts], scores, pair, detector.parts)

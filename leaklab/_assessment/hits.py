@@ -101,6 +101,12 @@ def strongest(
         )
 
 
+def site_numbers(grid: Grid, positions: Integers, channels: Integers) -> NDArray[np.int64]:
+    """Equal for the samples of one instruction, call path and channel."""
+    paths = grid.call_path[positions].astype(np.int64)
+    return np.asarray(grid.addresses[positions] | (paths << 6 | channels) << 32)
+
+
 def doubtful(hits: list[Hit]) -> list[Hit]:
     """Unconfirmed hits that would add an instruction, a path or a component to the findings."""
     settled = {(hit.site, hit.column.channel) for hit in hits if hit.confirmed}

@@ -9,7 +9,7 @@ import numpy as np
 from leaklab import _native
 from leaklab._assessment import statistics
 from leaklab._assessment.detection import Detector
-from leaklab._assessment.hits import Exceedances, Hit, Integers, strongest
+from leaklab._assessment.hits import Exceedances, Hit, Integers, site_numbers, strongest
 from leaklab._assessment.plan import Plan
 from leaklab._assessment.simulated_campaign import SimulatedCampaign
 from leaklab._assessment.sums import Column, Pair, Reals
@@ -36,11 +36,11 @@ def tuple_hits(
     """Also returns the number of tests, and raises each order's curve at a tuple's last sample."""
     tests = sum(map(len, choice.tuples)) * len(campaign.pairs)
     sums = _sum_products(campaign, choice, range(campaign.traces), range(campaign.groups))
-    hits = []
+    hits = list[Hit]()
     for tuples, totals in zip(choice.tuples, sums, strict=True):
         for pair in campaign.pairs if len(tuples) else ():
             hits += _judge(
-                campaign, detector, choice._replace(tuples=[tuples]), totals, pair, tests
+                campaign, detector, choice._replace(tuples=[tuples]), totals, pair, tests, hits
             )
     return hits, tests
 
@@ -77,6 +77,7 @@ def _judge(
     totals: dict[int, Reals],
     pair: Pair,
     tests: int,
+    earlier: list[Hit],
 ) -> list[Hit]:
     (tuples,), grid = choice.tuples, campaign.sums.grid
     order, (t, evidence) = tuples.shape[1], _compared(campaign, totals, pair)
@@ -89,8 +90,14 @@ def _judge(
     confirmed = evidence > statistics.evidence_needed(tests * detector.parts, campaign.dependent)
     # A tuple is excused only if all of its samples are.
     excuses = detector.excused[positions].min(axis=1, initial=np.iinfo(np.int64).max)
-    if (doubts := ~confirmed & (excuses == NONE)).any():
-        again = choice._replace(tuples=[tuples[found[doubts]]])
+    sites = site_numbers(grid, positions[:, -1], channels[:, -1])
+    known = np.array(
+        [(h.column.position, h.column.channel) for h in earlier if h.confirmed], np.int64
+    )
+    settled = np.append(sites[confirmed], site_numbers(grid, *known.reshape(-1, 2).T))
+    if (doubts := ~np.isin(sites, settled) & (excuses == NONE)).any():
+        used, members = np.unique(tuples[found[doubts]], return_inverse=True)
+        again = Choice(choice.columns[used], choice.centres[used], [members.astype(np.uint32)], 1)
         (fresh,) = _sum_products(campaign, again, campaign.fresh_numbers(), pair)
         count = doubts.sum() * len(campaign.pairs) * detector.parts * (campaign.order - 1)
         needed = statistics.evidence_needed(count, campaign.dependent)

@@ -130,7 +130,7 @@ def test_no_pair_that_leaks_is_left_out_by_the_data_flow(firmware, model, seeds)
     )
     for seed in seeds:
         setup = Setup.of(built.altered(call=f"g{seed}"), {"model": model, "threads": 1})
-        plan = Plan(8000, order=2, separate=True, classes=["zeros"], explain=False)
+        plan = Plan(8000, order=2, bivariate=True, separate=True, classes=["zeros"], explain=False)
         _, campaign = assess_campaign(setup, plan)
         with open_bench(setup) as campaign.bench:
             detector = Detector(campaign, Excuses(None), 0)
