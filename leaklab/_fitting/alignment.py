@@ -97,6 +97,17 @@ def first_guess(counts: Singles, estimates: Cycles, samples: Singles) -> Cycles 
     return np.asarray(path[nearest] - 1 + estimates - estimates[nearest])
 
 
+def smoothed(estimates: Cycles, cycles: Cycles, beats: int) -> Cycles:
+    """Without the stalls that are taken back within so many beats.
+
+    Those can stand in for a component whose pulse comes late, such as a store's, and would keep that
+    pulse from being learnt.
+    """
+    late = np.pad(cycles - estimates, beats, "edge")
+    usual = np.median(sliding_window_view(late, 2 * beats + 1), axis=1).astype(np.intp)
+    return np.maximum.accumulate(estimates + usual)
+
+
 def with_usual_stalls(addresses: NDArray[np.uint32], estimates: Cycles, cycles: Cycles) -> Cycles:
     """Better estimates: code that runs again mostly stalls as it did before."""
     pairs = addresses[:-1].astype(np.uint64) << np.uint64(32) | addresses[1:]

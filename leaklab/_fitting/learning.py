@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +20,6 @@ from leaklab._fitting.pulse_regression import (
     by_cycle,
     inverse_variances,
     predict,
-    variances,
 )
 from leaklab._fitting.regression import UNSEEN, Reals
 from leaklab._inputs.population import Batch
@@ -27,7 +27,9 @@ from leaklab._simulation.bench import Bench
 
 #: A capture must begin within so many instructions of the window's start.
 LATEST_START = 8192
-#: Alignment ends after so many rounds, or one that adds less than this share to the likelihood.
+#: The search starts afresh from its best alignment, smoothed over each of so many beats.
+_RESTARTS = (7, 3, 5)
+#: It ends after so many rounds, or one that adds less than this share to the likelihood.
 _ROUNDS, _LEAST_PROGRESS = 12, 0.003
 #: A component is kept if it adds this share to what the others explain of traces set aside.
 _LEAST_GAIN = 0.005
@@ -70,15 +72,17 @@ def learn(bench: Bench, batch: Batch, capture: Capture, names: list[str]) -> Lea
     beats, cycles = located
     counts = np.ascontiguousarray(beats.counts[:, seen])
     varies = counts.any(axis=(0, 1))
-    cycles, weights = _settled(counts[:, :, varies], beats, cycles, known)
-    grid = by_cycle(counts, cycles, len(known))
     varying = np.flatnonzero(varies).tolist()
-    plain = [index for index in varying if names[index] not in _INTERACTIONS]
-    if not (kept := _chosen(grid, known, weights, [plain, varying])):
+    tiers = [[index for index in varying if names[index] not in _INTERACTIONS], varying]
+    start = alignment.smoothed(beats.cycles, cycles, _RESTARTS[0])
+    best = _settled(counts[:, :, varies], beats, start, known)
+    if not (kept := _chosen(by_cycle(counts, best.cycles, len(known)), known, best.weights, tiers)):
         return None
-    counts = np.ascontiguousarray(counts[:, :, kept])
-    cycles, weights = _settled(counts, beats, cycles, known)
-    equations = Equations.of(by_cycle(counts, cycles, len(known)), known, weights)
+    best = _searched(np.ascontiguousarray(counts[:, :, kept]), beats, best.cycles, known)
+    cycles, weights = best.cycles, best.weights
+    grid = by_cycle(counts, cycles, len(known))
+    kept = _chosen(grid, known, weights, tiers) or kept
+    equations = Equations.of(grid[:, :, kept], known, weights)
     is_busy = np.convolve(grid.any(axis=(1, 2)), np.ones(LAGS), "valid") > 0
     return Learnt(
         replace(beats, counts=beats.counts[:, :, kept]),
@@ -126,36 +130,59 @@ def _located(
     return replace(beats, parted=bool(is_cut)), guess[first : first + len(beats.cycles)]
 
 
-def _settled(
-    counts: Singles, beats: Beats, cycles: Cycles, samples: Singles
-) -> tuple[Cycles, Reals]:
-    """Fit pulses and move beats in turn. Returns the best alignment, and the samples' weights."""
-    # Even a capture without noise gets finite weights.
-    floor = 1e-3 * float(variances(samples).mean())
-    weights, every = inverse_variances(samples, floor), range(counts.shape[2])
-    unexplained = np.log(weights).sum()
-    best, gained, estimates = (cycles, weights), 0.0, beats.cycles
-    for turn in range(_ROUNDS):
-        grid = by_cycle(counts, cycles, len(samples))
-        pulses = Equations.of(grid, samples, weights).solve(every)
-        weights = inverse_variances(samples - predict(grid, pulses), floor)
-        if turn < _ROUNDS // 2 and (late := _lateness(grid, pulses)):
-            cycles, gained = cycles + late, 0.0
-            continue
-        before, gained = gained, np.log(weights).sum() - unexplained
-        if gained > before:
-            best = cycles, weights
-        if gained <= before * (1 + _LEAST_PROGRESS):
+def _fitted(
+    counts: Singles, cycles: Cycles, samples: Singles, weights: Reals
+) -> tuple[Reals, Reals]:
+    """The pulses under these weights, and the weights of what they leave."""
+    grid = by_cycle(counts, cycles, len(samples))
+    pulses = Equations.of(grid, samples, weights).solve(range(counts.shape[2]))
+    return pulses, inverse_variances(samples, predict(grid, pulses))
+
+
+class _Attempt(NamedTuple):
+    gain: float
+    """In the logarithm of the likelihood."""
+    cycles: Cycles
+    weights: Reals
+
+
+def _searched(counts: Singles, beats: Beats, cycles: Cycles, samples: Singles) -> _Attempt:
+    """Alignment and pulses can settle into each other's mistakes, which smoothing undoes."""
+    best = _settled(counts, beats, cycles, samples)
+    for reach in _RESTARTS:
+        start = alignment.smoothed(beats.cycles, best.cycles, reach)
+        again = _settled(counts, beats, start, samples)
+        is_same = abs(again.gain - best.gain) < _LEAST_PROGRESS * best.gain
+        best = max(best, again, key=lambda attempt: attempt.gain)
+        if is_same:
             break
-        if before:
-            estimates = alignment.with_usual_stalls(beats.addresses, beats.cycles, cycles)
+    return best
+
+
+def _settled(counts: Singles, beats: Beats, cycles: Cycles, samples: Singles) -> _Attempt:
+    """Fit pulses and move beats in turn, while that helps."""
+    weights = inverse_variances(samples)
+    best, unexplained = _Attempt(0, cycles, weights), np.log(weights).sum()
+    for turn in range(_ROUNDS):
+        pulses, weights = _fitted(counts, cycles, samples, weights)
+        if turn < 2 and (late := _lateness(counts, pulses)):
+            cycles, best = cycles + late, _Attempt(0, cycles + late, weights)
+            pulses, weights = _fitted(counts, cycles, samples, weights)
+        before, gain = best.gain, np.log(weights).sum() - unexplained
+        if gain > before:
+            best = _Attempt(gain, cycles, weights)
+        if gain <= before * (1 + _LEAST_PROGRESS):
+            break
+        # A smoothed start shows no usual stalls yet.
+        usual = alignment.with_usual_stalls(beats.addresses, beats.cycles, cycles)
+        estimates = usual if turn else beats.cycles
         cycles = alignment.refined(counts, estimates, cycles, pulses, samples, weights)
     return best
 
 
-def _lateness(grid: Singles, pulses: Reals) -> int:
+def _lateness(counts: Singles, pulses: Reals) -> int:
     """Later beats and earlier pulses give the same trace, so a beat is put at its pulses' peak."""
-    flat = grid.reshape(-1, grid.shape[2])
+    flat = counts.reshape(-1, counts.shape[2])
     energy = np.einsum("kls,kj,jls->l", pulses, flat.T @ flat, pulses)
     return int(energy.argmax()) - LEAD if energy.max() > 1.25 * energy[LEAD] else 0
 

@@ -16,7 +16,7 @@ from leaklab._fitting.capture import Singles
 from leaklab._fitting.regression import Reals
 
 #: A pulse lasts so many cycles, and begins `LEAD` of them before its beat.
-LAGS, LEAD = 8, 2
+LAGS, LEAD = 12, 3
 #: Lets components that are nearly the same share a pulse.
 _RIDGE = 1e-6
 
@@ -47,10 +47,14 @@ def variances(samples: Singles) -> Reals:
     return np.asarray(np.einsum("cts,cts->cs", samples, samples) / samples.shape[1], np.float64)
 
 
-def inverse_variances(residuals: Singles, floor: float = 0.0) -> Reals:
-    """The weight of each sample. One that chance made quiet does not get to decide everything."""
-    own = variances(residuals)
-    return np.asarray(1 / (own + 0.1 * own.mean() + floor))
+def inverse_variances(samples: Singles, predicted: Singles | float = 0.0) -> Reals:
+    """The weight of each sample, by what is not predicted.
+
+    One that chance made quiet does not get to decide everything, and a capture without noise still
+    has finite weights.
+    """
+    left = variances(samples - predicted)
+    return np.asarray(1 / (left + 0.1 * left.mean() + 1e-3 * variances(samples).mean()))
 
 
 @dataclass(frozen=True)

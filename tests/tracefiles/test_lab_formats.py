@@ -36,7 +36,16 @@ def whole(path, **options):
         pd.DataFrame(VOLTS).assign(pt=[f"0x{text.upper()}" for text in HEX]).to_csv(),
         FRAME.drop(columns="Plaintext").assign(pt_0=TEXTS[:, 0], pt_1=TEXTS[:, 1]).to_csv(),
     ],
-    ids=["plain", "reordered", "title", "semicolons", "quoted commas", "tabs", "numbered", "a column a byte"],
+    ids=[
+        "plain",
+        "reordered",
+        "title",
+        "semicolons",
+        "quoted commas",
+        "tabs",
+        "numbered",
+        "a column a byte",
+    ],
 )
 def test_csv_as_people_save_it(tmp_path, text):
     (tmp_path / "t.csv").write_bytes(text.encode())
