@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import posixpath
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, FiniteFloat
+from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
 from leaklab._findings.finding import Kind
 from leaklab._support.schema import AnyCase, Integer, Section
@@ -103,6 +103,14 @@ class Reviewed(Section):
     """If the review saw less than `check` now tests: what it saw, such as `moment 1`."""
     covered: Covered = Covered()
     findings: Annotated[list[Entry], Field(alias="finding")] = []
+
+    @model_validator(mode="after")
+    def _entries_have_paths(self) -> Self:
+        for entry in (entry for entry in self.findings if not entry.paths):
+            raise ValueError(
+                f"the finding in {entry.function} has no `paths`, so it excuses nothing"
+            )
+        return self
 
     @property
     def key(self) -> Key:

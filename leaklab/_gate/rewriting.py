@@ -60,13 +60,15 @@ def write(path: Path, updates: Sequence[Update]) -> None:
 def _split(text: str, table: str) -> list[str]:
     """What comes before the first such table, then each with the comments just above it."""
     starts = [0]
+    # For the line after each comment that fills its own: where its block of comments starts.
+    above: dict[int, int] = {}
     for token in _TOKEN.finditer(text):
-        if token["table"] and "".join(token["table"].split()) == table:
-            lines = text[starts[-1] : token.start()].splitlines(keepends=True)
-            start = token.start()
-            while lines and lines[-1].lstrip().startswith("#"):
-                start -= len(lines.pop())
-            starts.append(start)
+        if token["comment"]:
+            line = text.rfind("\n", 0, token.start()) + 1
+            if not text[line : token.start()].strip():
+                above[token.end() + 1] = above.get(line, line)
+        elif token["table"] and "".join(token["table"].split()) == table:
+            starts.append(above.get(token.start(), token.start()))
     return [text[start:end] for start, end in zip(starts, [*starts[1:], len(text)], strict=True)]
 
 

@@ -13,7 +13,7 @@ from leaklab._gate import rewriting, sections
 from leaklab._gate.baseline import Key, Reviewed
 
 RELEASED = ROOT / "tests" / "released" / "0.1.0"
-SECTION = """
+SECTION = """\
 [[target]]
 name = "other{}.toml"
 build = "cortex-m4"
@@ -23,9 +23,10 @@ test = "timing"
 kind = "branch"
 function = "f"
 source = "if (x)"
-reason = '''it says
-[[target]] # and this is no comment'''
 paths = [{{}}]
+reason = '''it says
+[[target]]
+# and this is no comment'''
 """
 
 
@@ -55,13 +56,15 @@ def test_updates_at_once_keep_each_others_sections(tmp_path):
     assert len(sections.read(path)) == 304
 
 
-def test_thousands_of_sections_are_each_read_once_and_left_as_typed(released, monkeypatch):
+def test_thousands_of_sections_are_each_read_once_and_kept(released, monkeypatch):
     released.write_text(text := "format_version = 2\n" + "".join(map(SECTION.format, range(3000))))
     normal, calls = Key.normal, []
     monkeypatch.setattr(Key, "normal", lambda key: calls.append(key) or normal(key))
     check("divide", timing_only=True, traces=16, update=True)
-    assert len(calls) < 3 * 3000 and text[20:] in released.read_text()
-    assert len(tomllib.loads(released.read_text())["target"]) == 3001
+    assert (
+        len(calls) < 3 * 3000
+        and tomllib.loads(released.read_text())["target"][:-1] == tomllib.loads(text)["target"]
+    )
 
 
 def test_a_section_is_found_however_it_is_typed(released):

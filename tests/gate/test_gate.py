@@ -174,6 +174,7 @@ def test_a_new_target_cannot_borrow_the_section_of_another(project, check, tmp_p
         (lambda text: "<<<<<<< HEAD\n" + text, "not valid TOML"),
         (lambda text: text.replace("reason =", "reasn ="), "did you mean 'reason'"),
         (lambda text: text.replace("format_version = 2", "format_version = 3"), "upgrade leaklab"),
+        (lambda text: text.replace("paths =", "# paths ="), "has no `paths`"),
         (lambda text: text + text[text.index("[[target]]") :], "twice"),
     ],
 )
