@@ -100,8 +100,8 @@ def first_guess(counts: Singles, estimates: Cycles, samples: Singles) -> Cycles 
 def smoothed(estimates: Cycles, cycles: Cycles, beats: int) -> Cycles:
     """Without the stalls that are taken back within so many beats.
 
-    Those can stand in for a component whose pulse comes late, such as a store's, and would keep that
-    pulse from being learnt.
+    Those can stand in for a component whose pulse comes late, such as a store's, and would keep
+    that pulse from being learnt.
     """
     late = np.pad(cycles - estimates, beats, "edge")
     usual = np.median(sliding_window_view(late, 2 * beats + 1), axis=1).astype(np.intp)

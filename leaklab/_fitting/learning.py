@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,22 +14,19 @@ from leaklab._fitting.beats import Beats, follow
 from leaklab._fitting.capture import Capture, Singles
 from leaklab._fitting.pulse_regression import (
     LAGS,
-    LEAD,
     Equations,
     by_cycle,
-    inverse_variances,
     predict,
 )
 from leaklab._fitting.regression import UNSEEN, Reals
+from leaklab._fitting.settling import SMOOTHING, searched, settled
 from leaklab._inputs.population import Batch
 from leaklab._simulation.bench import Bench
 
 #: A capture must begin within so many instructions of the window's start.
 LATEST_START = 8192
-#: The search starts afresh from its best alignment, smoothed over each of so many beats.
-_RESTARTS = (7, 3, 5)
-#: It ends after so many rounds, or one that adds less than this share to the likelihood.
-_ROUNDS, _LEAST_PROGRESS = 12, 0.003
+#: Shaking takes only as many traces as give a beat this much evidence, in chi-squared.
+_ENOUGH, _FEWEST_SHAKEN = 200, 200
 #: A component is kept if it adds this share to what the others explain of traces set aside.
 _LEAST_GAIN = 0.005
 #: And if this share of it is new. Two that are nearly the same get large pulses that cancel.
@@ -74,11 +70,15 @@ def learn(bench: Bench, batch: Batch, capture: Capture, names: list[str]) -> Lea
     varies = counts.any(axis=(0, 1))
     varying = np.flatnonzero(varies).tolist()
     tiers = [[index for index in varying if names[index] not in _INTERACTIONS], varying]
-    start = alignment.smoothed(beats.cycles, cycles, _RESTARTS[0])
-    best = _settled(counts[:, :, varies], beats, start, known)
+    start = alignment.smoothed(beats.cycles, cycles, SMOOTHING)
+    best = settled(counts[:, :, varies], beats, start, known)
     if not (kept := _chosen(by_cycle(counts, best.cycles, len(known)), known, best.weights, tiers)):
         return None
-    best = _searched(np.ascontiguousarray(counts[:, :, kept]), beats, best.cycles, known)
+    chosen = np.ascontiguousarray(counts[:, :, kept])
+    some = max(int(_ENOUGH * chosen.any(axis=(1, 2)).sum() / max(best.gain, 1)), _FEWEST_SHAKEN)
+    best = searched(chosen[:, :some], beats, best.cycles, known[:, :some])
+    if some < known.shape[1]:
+        best = settled(chosen, beats, best.cycles, known)
     cycles, weights = best.cycles, best.weights
     grid = by_cycle(counts, cycles, len(known))
     kept = _chosen(grid, known, weights, tiers) or kept
@@ -128,63 +128,6 @@ def _located(
     is_cut = beats.parted or (rough.parted and near[-1] == rough.steps[-1])
     first = np.searchsorted(rough.steps, near[0])
     return replace(beats, parted=bool(is_cut)), guess[first : first + len(beats.cycles)]
-
-
-def _fitted(
-    counts: Singles, cycles: Cycles, samples: Singles, weights: Reals
-) -> tuple[Reals, Reals]:
-    """The pulses under these weights, and the weights of what they leave."""
-    grid = by_cycle(counts, cycles, len(samples))
-    pulses = Equations.of(grid, samples, weights).solve(range(counts.shape[2]))
-    return pulses, inverse_variances(samples, predict(grid, pulses))
-
-
-class _Attempt(NamedTuple):
-    gain: float
-    """In the logarithm of the likelihood."""
-    cycles: Cycles
-    weights: Reals
-
-
-def _searched(counts: Singles, beats: Beats, cycles: Cycles, samples: Singles) -> _Attempt:
-    """Alignment and pulses can settle into each other's mistakes, which smoothing undoes."""
-    best = _settled(counts, beats, cycles, samples)
-    for reach in _RESTARTS:
-        start = alignment.smoothed(beats.cycles, best.cycles, reach)
-        again = _settled(counts, beats, start, samples)
-        is_same = abs(again.gain - best.gain) < _LEAST_PROGRESS * best.gain
-        best = max(best, again, key=lambda attempt: attempt.gain)
-        if is_same:
-            break
-    return best
-
-
-def _settled(counts: Singles, beats: Beats, cycles: Cycles, samples: Singles) -> _Attempt:
-    """Fit pulses and move beats in turn, while that helps."""
-    weights = inverse_variances(samples)
-    best, unexplained = _Attempt(0, cycles, weights), np.log(weights).sum()
-    for turn in range(_ROUNDS):
-        pulses, weights = _fitted(counts, cycles, samples, weights)
-        if turn < 2 and (late := _lateness(counts, pulses)):
-            cycles, best = cycles + late, _Attempt(0, cycles + late, weights)
-            pulses, weights = _fitted(counts, cycles, samples, weights)
-        before, gain = best.gain, np.log(weights).sum() - unexplained
-        if gain > before:
-            best = _Attempt(gain, cycles, weights)
-        if gain <= before * (1 + _LEAST_PROGRESS):
-            break
-        # A smoothed start shows no usual stalls yet.
-        usual = alignment.with_usual_stalls(beats.addresses, beats.cycles, cycles)
-        estimates = usual if turn else beats.cycles
-        cycles = alignment.refined(counts, estimates, cycles, pulses, samples, weights)
-    return best
-
-
-def _lateness(counts: Singles, pulses: Reals) -> int:
-    """Later beats and earlier pulses give the same trace, so a beat is put at its pulses' peak."""
-    flat = counts.reshape(-1, counts.shape[2])
-    energy = np.einsum("kls,kj,jls->l", pulses, flat.T @ flat, pulses)
-    return int(energy.argmax()) - LEAD if energy.max() > 1.25 * energy[LEAD] else 0
 
 
 def _chosen(grid: Singles, samples: Singles, weights: Reals, tiers: list[list[int]]) -> list[int]:

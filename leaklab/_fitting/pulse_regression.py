@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from leaklab._fitting.capture import Singles
@@ -30,16 +31,20 @@ def by_cycle(counts: Singles, cycles: NDArray[np.intp], length: int) -> Singles:
     return grid
 
 
-def _lagged(grid: Singles, lag: int) -> Singles:
-    """For each cycle of the capture, the counts whose pulses began `lag` cycles earlier."""
-    return grid[LAGS - 1 - lag : len(grid) - lag]
+def _reaching(grid: Singles) -> Singles:
+    """For each of the grid's cycles, a matrix (traces, LAGS by components) of it and those before.
+
+    Its columns begin with the earliest cycle. It is a view, so that products need no large copy.
+    """
+    _, traces, components = grid.shape
+    rows = np.pad(grid.transpose(1, 0, 2), ((0, 0), (LAGS - 1, 0), (0, 0)))
+    rows = np.ascontiguousarray(rows).reshape(traces, -1)
+    return sliding_window_view(rows, LAGS * components, axis=1)[:, ::components].transpose(1, 0, 2)
 
 
 def predict(grid: Singles, pulses: Reals) -> Singles:
-    total = np.zeros((len(grid) - LAGS + 1, grid.shape[1], pulses.shape[2]), np.float32)
-    for lag in range(LAGS):
-        total += _lagged(grid, lag) @ pulses[:, lag].astype(np.float32)
-    return total
+    flat = pulses[:, ::-1].transpose(1, 0, 2).reshape(-1, pulses.shape[2])
+    return _reaching(grid)[LAGS - 1 :] @ flat.astype(np.float32)
 
 
 def variances(samples: Singles) -> Reals:
@@ -69,22 +74,19 @@ class Equations:
     @staticmethod
     def of(grid: Singles, samples: Singles, weights: Reals) -> Equations:
         (length, phases), components = weights.shape, grid.shape[2]
+        reaching = _reaching(grid)
+        pairs = (grid.transpose(0, 2, 1) @ reaching).reshape(len(grid), -1).astype(np.float64)
         products = np.zeros((phases, components, LAGS, components, LAGS))
-        targets = np.zeros((phases, components, LAGS))
-        across = grid.transpose(0, 2, 1)
-        for apart in range(LAGS):
-            pairs = (across[apart:] @ grid[: len(grid) - apart]).reshape(-1, components**2)
-            for lag in range(LAGS - apart):
-                summed = weights.T @ pairs[LAGS - 1 - lag - apart :][:length]
-                summed = summed.reshape(phases, components, components)
-                products[:, :, lag, :, lag + apart] = summed
-                products[:, :, lag + apart, :, lag] = summed.transpose(0, 2, 1)
         for lag in range(LAGS):
-            targets[:, :, lag] = np.einsum("cks,cs->sk", _lagged(across, lag) @ samples, weights)
+            summed = weights.T @ pairs[LAGS - 1 - lag :][:length]
+            # By component, and then the other's component and how much earlier it is.
+            summed = summed.reshape(phases, components, LAGS, -1)[:, :, lag:][:, :, ::-1]
+            products[:, :, lag, :, lag:] = summed.transpose(0, 1, 3, 2)
+            products[:, :, lag:, :, lag] = summed.transpose(0, 3, 2, 1)
+        each = samples.transpose(0, 2, 1) @ reaching[LAGS - 1 :]
+        targets = np.einsum("csu,cs->su", each, weights).reshape(phases, LAGS, components)
+        targets = targets[:, ::-1].transpose(0, 2, 1)
         return Equations(products, targets)
-
-    def __add__(self, other: Equations) -> Equations:
-        return Equations(self.products + other.products, self.targets + other.targets)
 
     def _of(self, kept: Sequence[int]) -> tuple[Reals, Reals]:
         size = len(kept) * LAGS
