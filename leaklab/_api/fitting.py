@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack, cast
 
 import tomlkit
 
+from leaklab._assessment.stored_alignment import aligned
 from leaklab._fitting.in_time import fit_in_time
 from leaklab._fitting.inputs import as_recorded
 from leaklab._fitting.record import FitRecord
@@ -20,6 +21,7 @@ from leaklab._support.arguments import guards_files, takes_numpy
 from leaklab._support.files import suggest, write_text
 from leaklab._target.target import TargetLike
 from leaklab._tracefiles.reader import Fields, Stored, open_traces
+from leaklab._tracefiles.screening import screened
 from leaklab.errors import LeaklabError
 
 if TYPE_CHECKING:
@@ -80,6 +82,7 @@ def fit(
     *,
     out: str | os.PathLike[str] | None = None,
     samples_per_cycle: float | None = None,
+    shift: int | None = None,
     components: Sequence[str] | None = None,
     window: str | None = None,
     samples: str | None = None,
@@ -93,12 +96,15 @@ def fit(
     With `samples_per_cycle` the file is a capture in time, which may begin and end anywhere: the
     fit learns the alignment and each component's pulse. Without it, the file's `samples`,
     `START..END`, must cover the target's `window` with the same whole number of samples for each
-    instruction. `out` is the model file to write.
+    instruction. `shift` brings a capture's traces into step, as in `tvla`. `out` is the model file
+    to write.
     """
     default = _BY_INSTRUCTION if samples_per_cycle is None else IN_CAPTURES
     names = list(dict.fromkeys(name.strip().lower() for name in components or default))
     if unknown := next((name for name in names if name not in COMPONENTS), None):
         raise LeaklabError(f"unknown component {unknown!r}" + suggest(unknown, COMPONENTS))
+    if shift is not None and samples_per_cycle is None:
+        raise LeaklabError("--shift is for a capture in time; add --samples-per-cycle")
     if out and Path(out).suffix.lower() != ".toml":
         raise LeaklabError(f"a model file ends in .toml, and {out} does not")
     setup = Setup.of(target, cast(Options, options) | Options(window=window, progress=progress))
@@ -113,7 +119,9 @@ def fit(
         if samples_per_cycle is None:
             found = fit_weights(setup, source, names, count)
         else:
-            found = fit_in_time(setup, source, names, count, samples_per_cycle)
+            sound = screened(source, count)
+            sound = sound if shift is None else aligned(sound, shift)[0]
+            found = fit_in_time(setup, sound, names, sound.traces, samples_per_cycle)
     result = Fit(**vars(found))
     if out:
         result.save(out)

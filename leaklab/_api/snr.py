@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Unpack, cast
 
+from leaklab._api.recorded import recorded_by
 from leaklab._assessment.snr import SnrRecord, simulated_snr, stored_snr
 from leaklab._simulation.setup import Options, Setup, check_trace_count
 from leaklab._support.arguments import takes_numpy
@@ -42,28 +43,37 @@ def snr(
     memory: int = 4096,
     fields: Fields | None = None,
     shift: int | None = None,
+    firmware: TargetLike | None = None,
+    samples_per_cycle: float | None = None,
     out: str | os.PathLike[str] | None = None,
     **options: Unpack[Options],
 ) -> SignalToNoise:
     """`labels` maps the buffers, as arrays (traces, bytes), to a number from 0 to 255 per trace.
 
     `target` may be a trace file or arrays, to which `fields` adds fields. By default all such
-    traces are used, and 10,000 of any other target. `shift` aligns them, as in `tvla`.
+    traces are used, and 10,000 of any other target. `shift`, `firmware` and `samples_per_cycle` are
+    as in `tvla`.
     """
+    recorded = recorded_by(firmware, samples_per_cycle, is_stored(target))
     if out:
         from leaklab._experiments.recording import record
 
         traces = 10_000 if traces is None and not is_stored(target) else traces
         given = {"labels": labels, "traces": traces, "memory": memory, "fields": fields}
         given |= {"shift": shift, **options}
-        return record(out, {"verb": "snr"}, snr, target, given)
+        kept = record(out, {"verb": "snr"}, snr, target, given)
+        # An experiment keeps the measurement, of which the names are no part.
+        if not recorded:
+            return kept
     check_trace_count(4 if traces is None else traces, fewest=4)
     function = load_function(labels, "labels")
     if is_stored(target):
         refuse_emulation(options)
         with open_traces(target, fields=fields, window=options.get("window")) as file:
             progress = options.get("progress") or (lambda done, planned: None)
-            found = stored_snr(file, function, traces or file.traces, memory, shift, progress)
+            found = stored_snr(
+                file, function, traces or file.traces, memory, shift, recorded, progress
+            )
     elif shift is not None:
         raise LeaklabError("--shift is for a trace file; record one with `leaklab trace`")
     elif fields:

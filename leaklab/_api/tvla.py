@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Literal, Unpack, cast
 
 from leaklab._api.assessment import Assessment
+from leaklab._api.recorded import recorded_by
 from leaklab._assessment.controls import assess
 from leaklab._assessment.plan import Plan
 from leaklab._assessment.stored import assess_stored
@@ -51,6 +52,8 @@ def tvla(
     budget: float = 1,
     fields: Fields | None = None,
     shift: int | None = None,
+    firmware: TargetLike | None = None,
+    samples_per_cycle: float | None = None,
     out: str | os.PathLike[str] | None = None,
     **options: Unpack[Options],
 ) -> Assessment:
@@ -67,6 +70,7 @@ def tvla(
     `target` may be a trace file or arrays, to which `fields` adds fields. By default all such
     traces are tested, and 10,000 of any other target. `out` is a folder for an experiment that
     `replay` can run again. `shift` aligns stored traces, moving each by at most so many samples.
+    Given the `firmware` that they recorded and their `samples_per_cycle`, findings name its code.
 
     Finding nothing holds only for this model and this number of traces.
     """
@@ -88,18 +92,22 @@ def tvla(
         classes=classes,
         budget=budget,
     )
+    recorded = recorded_by(firmware, samples_per_cycle, is_stored(target))
     if out:
         from leaklab._experiments.recording import record
 
         given = {name: value for name, value in vars(plan).items() if name not in _INTERNAL}
         given |= {"traces": traces if is_file else plan.traces, "fields": fields, **options}
         given["shift"] = shift
-        return record(out, {"verb": "tvla"}, tvla, target, given)
+        kept = record(out, {"verb": "tvla"}, tvla, target, given)
+        # An experiment keeps the measurement, of which the names are no part.
+        if not recorded:
+            return kept
     if is_stored(target):
         refuse_emulation({**vars(plan), **options})
         with open_traces(target, fields=fields, window=options.get("window")) as file:
             progress = options.get("progress") or (lambda done, planned: None)
-            return Assessment(**vars(assess_stored(file, plan, traces, shift, progress)))
+            return Assessment(**vars(assess_stored(file, plan, traces, shift, recorded, progress)))
     if shift is not None:
         raise LeaklabError("--shift is for a trace file; record one with `leaklab trace`")
     if fields:

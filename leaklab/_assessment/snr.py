@@ -16,6 +16,7 @@ from leaklab._assessment.stored_alignment import aligned
 from leaklab._assessment.stored_campaign import StoredCampaign
 from leaklab._assessment.sums import Reals
 from leaklab._findings.finding import place_of, statistic
+from leaklab._fitting.sample_map import Recorded, with_instructions
 from leaklab._simulation.bench import open_bench
 from leaklab._simulation.setup import Progress, Setup
 from leaklab._support.files import MIB
@@ -43,6 +44,7 @@ class SnrRecord:
     firmware: Firmware | None = field(repr=False)
     """None for stored traces, which may give `sources` instead."""
     sources: dict[int, Frame] = field(repr=False, default_factory=dict)
+    instructions: dict[int, str] = field(repr=False, default_factory=dict)
 
     def functions(self) -> list[str]:
         """For each sample, the function that holds it."""
@@ -56,8 +58,10 @@ class SnrRecord:
         if self.firmware:
             return vars(place_of(self.firmware, address))
         unknown = dict.fromkeys(["address", "instruction", "function", "file", "line"])
-        frame = self.sources.get(address)
-        return unknown | ({"address": address, **vars(frame)} if frame else {})
+        if not address or address not in self.sources:
+            return unknown
+        known = {"address": address, "instruction": self.instructions.get(address)}
+        return known | vars(self.sources[address])
 
     def to_json(self) -> dict[str, Any]:
         """Lists the strongest sample of each of the strongest instructions."""
@@ -93,6 +97,7 @@ def stored_snr(
     traces: int,
     memory: int,
     shift: int | None,
+    recorded: Recorded | None,
     progress: Progress,
 ) -> SnrRecord:
     check_size(file, traces, memory, _BYTES_PER_LABEL)
@@ -100,12 +105,16 @@ def stored_snr(
     file, traces = file if shift is None else aligned(file, shift)[0], file.traces
     groups = labelled(file, traces, labels, _LABELS)
     check_size(file, traces, memory, _BYTES_PER_LABEL * (int(groups.max()) + 1))
+    if recorded:
+        file = with_instructions(file, groups, recorded)
     shape = file.samples.width, file.samples.dtype
     campaign = StoredCampaign(file, shape, groups, [], 1, progress)
     campaign.run([traces])
     ratio, chance = _ratio(campaign)
     sources = file.sources if file.aligned else {}
-    return SnrRecord(ratio, addresses_of(file), traces, chance, file.to_json(), None, sources)
+    return SnrRecord(
+        ratio, addresses_of(file), traces, chance, file.to_json(), None, sources, file.instructions
+    )
 
 
 def _ratio(campaign: Campaign) -> tuple[Reals, float]:

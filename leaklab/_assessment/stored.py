@@ -20,6 +20,7 @@ from leaklab._assessment.stored_campaign import StoredCampaign
 from leaklab._assessment.stored_findings import SampleFinding, sample_findings
 from leaklab._assessment.stored_rows import SoundRows, sound_rows
 from leaklab._findings.excuses import Excuses
+from leaklab._fitting.sample_map import Recorded, with_instructions
 from leaklab._simulation.setup import Progress
 from leaklab._support.files import MIB
 from leaklab._tracefiles.classes import Groups
@@ -32,7 +33,12 @@ _BYTES_PER_SAMPLE = 256
 
 
 def assess_stored(
-    file: TraceFile, plan: Plan, traces: int | None, shift: int | None, progress: Progress
+    file: TraceFile,
+    plan: Plan,
+    traces: int | None,
+    shift: int | None,
+    recorded: Recorded | None,
+    progress: Progress,
 ) -> AssessmentRecord:
     """`traces` overrides the plan's; None stands for all in the file."""
     if file.traces < 4:
@@ -41,6 +47,8 @@ def assess_stored(
     check_size(file, plan.traces, plan.memory, _BYTES_PER_SAMPLE)
     rows = sound_rows(file, plan)
     file, shifts = (rows.file, None) if shift is None else aligned(rows.file, shift)
+    if recorded:
+        file = with_instructions(file, rows.groups.astype(np.uint8), recorded)
     return _assess(file, replace(plan, traces=max(file.traces, 4)), rows, shifts, progress)
 
 

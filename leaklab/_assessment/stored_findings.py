@@ -23,7 +23,7 @@ class SampleFinding(Finding):
 
     def to_json(self) -> dict[str, Any]:
         unknown = {} if self.function else {"address": None, "function": None}
-        return super().to_json() | {"instruction": None} | unknown
+        return super().to_json() | {"instruction": self.instruction or None} | unknown
 
 
 def sample_findings(file: TraceFile, hits: list[Hit]) -> list[SampleFinding]:
@@ -34,17 +34,18 @@ def sample_findings(file: TraceFile, hits: list[Hit]) -> list[SampleFinding]:
     sites = defaultdict(list)
     for rank, sample in enumerate(sorted(by_sample)):
         # Consecutive samples keep one distance from their rank.
-        sites[sample - rank if addresses is None else int(addresses[sample])].append(sample)
+        address = 0 if addresses is None else int(addresses[sample])
+        sites[address, 0 if address else sample - rank].append(sample)
     findings = []
-    for site, samples in sites.items():
+    for (address, _), samples in sites.items():
         own = (hit for sample in samples for hit in by_sample[sample])
         best = min(own, key=lambda hit: (hit.order, hit.partner is not None, -abs(hit.t)))
-        frame = Frame("", None, None) if addresses is None else file.sources[site]
+        frame = file.sources.get(address, Frame("", None, None))
         findings.append(
             SampleFinding(
                 kind="power",
-                address=0 if addresses is None else site,
-                instruction="",
+                address=address,
+                instruction=file.instructions.get(address, ""),
                 **vars(frame),
                 t=best.t,
                 order=best.order,

@@ -13,6 +13,7 @@ from leaklab._cli.options import (
     FieldFlags,
     RunFlags,
     SamplesPerCycle,
+    Shift,
     TargetName,
     parse_fields,
 )
@@ -58,6 +59,7 @@ def fit(
     flags: RunFlags,
     out: Annotated[Path | None, Option(metavar="FILE.toml", help="Write the model.")] = None,
     samples_per_cycle: SamplesPerCycle = None,
+    shift: Shift = None,
     component: Annotated[
         list[str] | None, Option(metavar="NAME", help="One to choose from; repeatable.")
     ] = None,
@@ -77,6 +79,7 @@ def fit(
             file,
             out=out,
             samples_per_cycle=samples_per_cycle,
+            shift=shift,
             components=component,
             window=window,
             samples=samples,

@@ -33,6 +33,11 @@ def _costs(estimates: Cycles, scale: float) -> Reals:
     return np.asarray(np.where(gaps < 0, -_NEVER, _COSTS * scale))
 
 
+def cost_of_stalls(late: Cycles) -> float:
+    """Of successive beats that come so many cycles after their estimates."""
+    return float(_COSTS[np.clip(np.diff(late), _STALLS[0], _STALLS[-1]) - _STALLS[0]].sum())
+
+
 def _best_path(
     scores: Iterable[Reals], moves: Cycles, costs: Reals, has_open_ends: bool
 ) -> tuple[Cycles, float]:

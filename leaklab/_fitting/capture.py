@@ -32,11 +32,6 @@ class Capture:
     samples_per_cycle: float
     """In the file, which may have more than there are phases."""
 
-    def cycle_and_phase(self, sample: int) -> tuple[int, int]:
-        """Of one of the file's samples, counted from the start of its window."""
-        phases = self.samples.shape[2]
-        return divmod(int(sample * phases / self.samples_per_cycle), phases)
-
 
 def read_capture(source: TraceFile, samples_per_cycle: float, traces: int) -> Capture:
     """The first `traces`, or as many as memory allows. What is left out goes to the notes."""

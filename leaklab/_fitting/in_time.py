@@ -23,14 +23,14 @@ from leaklab.errors import LeaklabError
 _SHOWS = 20
 #: The noise of busy cycles is taken from idle samples of the same phase and one of so many levels.
 _LEVELS = 4
-_FEWEST_IDLE = 8
+_FEWEST_IDLE = 16
 
 
 def aligned(
     setup: Setup, source: TraceFile, capture: Capture, names: list[str], draws_masks: bool = False
 ) -> Learnt:
     """Refuses an alignment that does not hold on the unseen traces."""
-    rows = np.arange(len(capture.samples), dtype=np.uint32)
+    rows = np.array([source.row(trace) for trace in range(len(capture.samples))], np.uint32)
     batch = batch_of(setup, source, rows, capture.fields, draws_masks)
     with open_bench(setup) as bench:
         bench.pilot(batch)
@@ -67,6 +67,7 @@ def fit_in_time(
         pulses[name] = _rounded(pulse / weights[name])
     factors = _rounded(by_phase / noise) if noise else None
     base = TimeBase(samples_per_cycle=len(by_phase), lead=LEAD, noise=factors, pulses=pulses)
+    ceiling, ceiling_error = _ceiling(learnt, capture)
     useless = "no use beside the others, on traces set aside"
     return FitRecord(
         weights=weights,
@@ -81,7 +82,8 @@ def fit_in_time(
         traces=int(learnt.seen.sum()),
         unseen_traces=unseen.shape[1],
         origin=origin_of(setup, source),
-        ceiling=_ceiling(learnt, capture),
+        ceiling=ceiling,
+        ceiling_error=ceiling_error,
         permuted_variance=_permuted(learnt, setup.seed),
         time=InTime(
             base,
@@ -144,18 +146,19 @@ def _permuted(learnt: Learnt, seed: int) -> float:
     return float(1 - variances(unseen - predicted).sum() / variances(unseen).sum())
 
 
-def _ceiling(learnt: Learnt, capture: Capture) -> float | None:
-    """Noise can grow with the current, so each sample is given that of idle ones like it."""
-    if learnt.is_idle.sum() < _FEWEST_IDLE:
-        return None
-    total = variances(learnt.samples)
-    left = variances(learnt.samples - learnt.predicted(slice(None)))
-    noise = 0.0
+def _ceiling(learnt: Learnt, capture: Capture) -> tuple[float | None, float | None]:
+    """And its standard error. Noise can grow with the current, so like samples stand for like."""
+    if (idle := learnt.is_idle).sum() < _FEWEST_IDLE:
+        return None, None
+    total, noise = variances(learnt.samples), np.zeros(learnt.weights.shape)
     for phase, means in enumerate(capture.samples.mean(axis=0).T):
         levels = np.digitize(means, np.quantile(means, np.arange(1, _LEVELS) / _LEVELS))
         for level in np.unique(levels):
-            like = learnt.is_idle & (levels == level)
-            idle = total[like if like.sum() >= _FEWEST_IDLE else learnt.is_idle, phase].mean()
-            # Noise is at most what the model leaves.
-            noise += min(idle * (levels == level).sum(), left[levels == level, phase].sum())
-    return float(1 - noise / total.sum())
+            like = idle & (levels == level)
+            noise[levels == level, phase] = total[
+                like if like.sum() >= _FEWEST_IDLE else idle, phase
+            ].mean()
+    # Noise is at most what the model leaves.
+    left = variances(learnt.samples - learnt.predicted(slice(None))).sum()
+    error = (total - noise)[idle].sum(axis=1).std() / math.sqrt(idle.sum()) * len(total)
+    return float(1 - min(noise.sum(), left) / total.sum()), float(error / total.sum())

@@ -75,7 +75,8 @@ def learn(bench: Bench, batch: Batch, capture: Capture, names: list[str]) -> Lea
     if not (kept := _chosen(by_cycle(counts, best.cycles, len(known)), known, best.weights, tiers)):
         return None
     chosen = np.ascontiguousarray(counts[:, :, kept])
-    some = max(int(_ENOUGH * chosen.any(axis=(1, 2)).sum() / max(best.gain, 1)), _FEWEST_SHAKEN)
+    evidence = max(best.gain, 1) / chosen.any(axis=(1, 2)).sum() / known.shape[1]
+    some = max(int(_ENOUGH / evidence), _FEWEST_SHAKEN)
     best = searched(chosen[:, :some], beats, best.cycles, known[:, :some])
     if some < known.shape[1]:
         best = settled(chosen, beats, best.cycles, known)

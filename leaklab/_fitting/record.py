@@ -76,6 +76,7 @@ class FitRecord:
     ceiling: float | None = None
     """Roughly the most that any model could explain, by the noise of cycles without data. None if
     the capture has too few of them, or the fit is not in time."""
+    ceiling_error: float | None = None
     permuted_variance: float | None = None
     """A control for a fit in time: what it explains with each trace given another's inputs."""
     time: InTime | None = field(repr=False, default=None)

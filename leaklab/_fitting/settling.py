@@ -15,9 +15,10 @@ from leaklab._fitting.regression import Reals
 
 #: Over so many beats on each side, the first guess is smoothed.
 SMOOTHING = 7
-_SHAKES = 4
+#: Shaking ends after so many successes, or when none gains this much.
+_SHAKES, _LEAST_GAIN = 5, 20
 #: The beats that feed one component are a kind, unless they are this share of all.
-_LARGEST_KIND = 0.5
+_LARGEST_KIND = 0.6
 #: Settling ends after so many rounds, or one that adds less than this share to the likelihood.
 _ROUNDS, _LEAST_PROGRESS = 12, 0.003
 
@@ -33,7 +34,7 @@ def _fitted(
 
 class Attempt(NamedTuple):
     gain: float
-    """In the logarithm of the likelihood."""
+    """What it explains, in chi-squared, less the cost of its stalls."""
     cycles: Cycles
     weights: Reals
 
@@ -42,50 +43,61 @@ def searched(counts: Singles, beats: Beats, cycles: Cycles, samples: Singles) ->
     """Alignment and pulses can settle into each other's mistakes, so it is shaken in two ways."""
     best = settled(counts, beats, cycles, samples)
     for _ in range(_SHAKES):
-        before, shaken = best.gain, _shifted(counts, best, samples)
-        if shaken is None:
-            shaken = alignment.smoothed(beats.cycles, best.cycles, SMOOTHING // 2)
-        best = max(best, settled(counts, beats, shaken, samples), key=lambda each: each.gain)
-        if best.gain <= before * (1 + _LEAST_PROGRESS):
+        shifted = _shifted(counts, beats, best, samples)
+        smoothed = alignment.smoothed(beats.cycles, best.cycles, SMOOTHING // 2)
+        for start in (smoothed,) if shifted is None else (shifted, smoothed):
+            if (again := settled(counts, beats, start, samples)).gain > best.gain + _LEAST_GAIN:
+                best = again
+                break
+        else:
             break
     return best
 
 
-def _shifted(counts: Singles, best: Attempt, samples: Singles) -> Cycles | None:
-    """With all beats of one kind, such as the stores, a cycle earlier or later, if that fits better.
+def _shifted(counts: Singles, beats: Beats, best: Attempt, samples: Singles) -> Cycles | None:
+    """With all beats of one kind, such as stores, earlier or later, if that is better.
 
-    No single beat would move there, since its own pulses have been learnt a cycle off too.
+    No single beat would move there, since its own pulses have been learnt just as far off.
     """
-
-    def fit(cycles: Cycles) -> float:
-        equations = Equations.of(by_cycle(counts, cycles, len(samples)), samples, best.weights)
-        return equations.gain(every, equations.solve(every))
-
     every, kinds = range(counts.shape[2]), counts.any(axis=1).T
-    is_apart = kinds.sum(axis=1) < _LARGEST_KIND * kinds.any(axis=0).sum()
-    options = [best.cycles + by * kind for kind in kinds[is_apart] for by in (-1, 1)]
-    chosen = max([best.cycles, *options], key=fit)
-    return None if chosen is best.cycles else np.maximum.accumulate(chosen)
+    has_data = kinds.any(axis=0)
+
+    def gain(cycles: Cycles) -> float:
+        equations = Equations.of(by_cycle(counts, cycles, len(samples)), samples, best.weights)
+        cost = alignment.cost_of_stalls((cycles - beats.cycles)[has_data])
+        return equations.gain(every, equations.solve(every)) - cost
+
+    apart = np.unique(kinds[kinds.sum(axis=1) < _LARGEST_KIND * has_data.sum()], axis=0)
+    chosen = max([best.cycles, *(best.cycles + by * k for k in apart for by in (-1, 1))], key=gain)
+    if chosen is best.cycles:
+        return None
+    # The beats without data give way.
+    latest = np.minimum.accumulate(np.where(has_data, chosen, chosen.max())[::-1])[::-1]
+    return np.maximum.accumulate(np.minimum(chosen, latest))
 
 
 def settled(counts: Singles, beats: Beats, cycles: Cycles, samples: Singles) -> Attempt:
     """Fit pulses and move beats in turn, while that helps."""
-    weights = inverse_variances(samples)
-    best, unexplained = Attempt(0, cycles, weights), np.log(weights).sum()
+    weights, has_data = inverse_variances(samples), counts.any(axis=(1, 2))
+    best, unexplained = Attempt(-np.inf, cycles, weights), np.log(weights).sum()
     for turn in range(_ROUNDS):
         pulses, weights = _fitted(counts, cycles, samples, weights)
         if turn < 2 and (late := _lateness(counts, pulses)):
-            cycles, best = cycles + late, Attempt(0, cycles + late, weights)
+            cycles, best = cycles + late, best._replace(gain=-np.inf)
             pulses, weights = _fitted(counts, cycles, samples, weights)
-        before, gain = best.gain, np.log(weights).sum() - unexplained
+        before, gain = best.gain, samples.shape[1] * (np.log(weights).sum() - unexplained)
+        gain -= alignment.cost_of_stalls((cycles - beats.cycles)[has_data])
         if gain > before:
             best = Attempt(gain, cycles, weights)
-        if gain <= before * (1 + _LEAST_PROGRESS):
+        if gain - before <= _LEAST_PROGRESS * abs(gain):
             break
         # A smoothed start shows no usual stalls yet.
         usual = alignment.with_usual_stalls(beats.addresses, beats.cycles, cycles)
         estimates = usual if turn else beats.cycles
-        cycles = alignment.refined(counts, estimates, cycles, pulses, samples, weights)
+        moved = alignment.refined(counts, estimates, cycles, pulses, samples, weights)
+        if turn and np.array_equal(moved, cycles):
+            break
+        cycles = moved
     return best
 
 

@@ -68,7 +68,7 @@ DESCRIPTIONS = {
         "Load or store an unrelated value between the two.", lambda _: "the data bus"
     ),
     "data_weight": Description(),
-    "address_weight": Description("Mask the index, or read the whole table."),
+    "address_weight": Description("Mask the index, or read the whole table.", shown_on=(SAM4S,)),
     "alu": Description(
         "Compute an unrelated result between the two, or reorder them. A comparison will do.",
         lambda _: "the ALU's output",
@@ -82,6 +82,7 @@ DESCRIPTIONS = {
     "loaded": Description(
         "Load an unrelated word between the two loads. A store between them does not help.",
         lambda _: "the read buffer",
+        (SAM4S,),
     ),
     "held_operand": Description(
         "Run an instruction on two unrelated registers between the two, or swap the operands. "
@@ -108,7 +109,6 @@ DESCRIPTIONS = {
     "read_bus": Description(
         "Load an unrelated word between the two loads, and keep shares in separate words.",
         lambda _: "the read bus",
-        (SAM4S,),
     ),
     # The terms of ELMO, which can be told apart in a finding but not weighed.
     "elmo_value": Description(),

@@ -77,6 +77,8 @@ class Model:
     chain: MeasurementChain | None = None
     time: TimeBase | None = None
     """If it is given, samples come by the cycle rather than by the instruction."""
+    is_noise_given: bool = False
+    """Whether the user overrode the file's noise."""
 
     @property
     def is_by_position(self) -> bool:
@@ -85,7 +87,11 @@ class Model:
 
     def by_position(self) -> Model:
         """Without what acts on whole traces, as far as that leaves anything."""
-        return self if self.function else replace(self, chain=None, time=None)
+        if self.function:
+            return self
+        # Noise fitted to samples in time says nothing of an instruction's one sample.
+        noise = 0.0 if self.time and not self.is_noise_given else self.noise
+        return replace(self, chain=None, time=None, noise=noise)
 
     def channels(self, separate: bool) -> list[tuple[str, ...]]:
         """The components in each stream of samples."""
@@ -139,7 +145,7 @@ def load_model(
         )
     name = path.stem if path.parent == _BUNDLED else name
     content = validate(_ModelFile, read_toml(path, "model file"), path)
-    noise = content.noise if noise is None else noise
+    is_given, noise = noise is not None, content.noise if noise is None else noise
     if content.elmo:
         chosen = content.elmo.coefficients or "m3"
         chosen = chosen if chosen.lower() in elmo_files.PUBLISHED else str(path.parent / chosen)
@@ -150,7 +156,14 @@ def load_model(
         raise LeaklabError(f"--coefficients is for ELMO, but the model is {name}; add --model elmo")
     if content.weights:
         weights = {c: w for c, w in content.weights.model_dump(by_alias=True).items() if w}
-        return Model(name, noise, weights=weights, chain=content.chain, time=content.time)
+        return Model(
+            name,
+            noise,
+            weights=weights,
+            chain=content.chain,
+            time=content.time,
+            is_noise_given=is_given,
+        )
     reference = str(content.python)
     reference = str(path.parent / reference) if ".py:" in reference else reference
     return Model(name, noise, function=load_function(reference, "model"), chain=content.chain)

@@ -31,7 +31,8 @@ def _quality(fit: FitRecord) -> list[str]:
         *lines,
         "No ceiling can be given, as too few cycles are without data."
         if fit.ceiling is None
-        else f"The noise of cycles without data puts the ceiling near {fit.ceiling:.0%}.",
+        else f"The noise of cycles without data puts the ceiling near {fit.ceiling:.0%}, give or "
+        f"take {fit.ceiling_error:.0%}.",
         f"Control: with the inputs permuted it explains {fit.permuted_variance:z.1%}.",
         f"Instructions {found['first_instruction']:,} to {found['last_instruction']:,} of the "
         f"window lie at samples {found['first_sample']:,} to {found['last_sample']:,}. Their cycle "

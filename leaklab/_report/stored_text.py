@@ -16,7 +16,8 @@ def _described(finding: SampleFinding) -> str:
     size = f"|t| = {text.number(finding.t or 0)}"
     if finding.kind == "branch":
         return f"branch: the classes' traces differ in length or position, {size}"
-    place = f", {finding.address:#010x} in {text.where(finding)}" if finding.function else ""
+    shown = f"`{finding.instruction}` at " if finding.instruction else ""
+    place = f", {shown}{finding.address:#010x} in {text.where(finding)}" if finding.function else ""
     pair = "" if finding.partner_sample is None else f" with sample {finding.partner_sample:,}"
     extent = f"; leaks at {finding.visits:,} samples" if finding.visits > 1 else ""
     return f"power: sample {finding.sample:,}{pair}{place}: {size} at order {finding.order}{extent}"

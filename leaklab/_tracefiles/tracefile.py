@@ -51,6 +51,8 @@ class TraceFile:
     addresses: NDArray[np.uint32] | None = None
     """The instruction behind each sample of the first trace."""
     sources: dict[int, Frame] = field(default_factory=dict)
+    instructions: dict[int, str] = field(default_factory=dict)
+    """The text of each of `addresses`, if the firmware is at hand."""
     aligned: bool | None = None
     """Whether every trace ran the same instructions, if that is known."""
     first_sample: int = 0
