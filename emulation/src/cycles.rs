@@ -8,7 +8,7 @@ use crate::isa::*;
 pub const SKIPPED: u64 = 1;
 
 /// The pipeline refill after a jump on ARMv7-M, for which the manuals allow 1 to 3.
-const REFILL: u8 = 2;
+pub const REFILL: u8 = 2;
 
 /// The least that `instruction` takes when it executes. CBZ and CBNZ count as not taken.
 pub fn base(core: Core, instruction: &Instruction, previous: Option<&Instruction>) -> u8 {

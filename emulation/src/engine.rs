@@ -3,6 +3,7 @@
 use crate::fault::{Cause, Fault};
 use crate::isa::{Instruction, REGISTERS, Reg};
 use crate::lanes::{Lanes, Mask};
+use crate::lockstep::stretches::{Follower, Key};
 use crate::memory::Memory;
 use crate::program::{Block, Level};
 
@@ -34,6 +35,10 @@ pub trait Probe<const N: usize> {
     /// If not, an access of a whole aligned word may have only its `after` and `flipped` filled in.
     fn needs_addresses(&self) -> bool {
         true
+    }
+    /// Lets the lockstep engine take its fast path. The answer MUST NOT change during a run.
+    fn follower(&mut self) -> Option<&mut dyn Follower> {
+        None
     }
     fn start(&mut self, traces: &[Trace]) {}
     /// A call begins, with fresh registers.
@@ -72,6 +77,16 @@ pub struct Silent;
 impl<const N: usize> Probe<N> for Silent {
     fn needs_addresses(&self) -> bool {
         false
+    }
+
+    fn follower(&mut self) -> Option<&mut dyn Follower> {
+        Some(self)
+    }
+}
+
+impl Follower for Silent {
+    fn key(&self) -> Key {
+        Key::default()
     }
 }
 

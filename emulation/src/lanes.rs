@@ -62,9 +62,9 @@ pub fn union<const N: usize>(bits: impl Fn(usize) -> u32) -> u32 {
     )
 }
 
-/// Copies the lanes of `mask` from `source`, as vector instructions do under a mask.
+/// Sets the lanes of `mask` from `source`, as vector instructions do under a mask.
 #[inline(always)]
-pub fn blend<const N: usize, T: Copy>(out: &mut [T; N], source: &[T; N], mask: Mask) {
+pub fn blend<const N: usize, T: Copy>(out: &mut [T; N], source: impl Fn(usize) -> T, mask: Mask) {
     simd::run::<N, _, _>(
         out,
         #[inline(always)]
@@ -73,7 +73,7 @@ pub fn blend<const N: usize, T: Copy>(out: &mut [T; N], source: &[T; N], mask: M
                 let bits = (mask >> (32 * part)) as u32;
                 for i in 0..N.min(32) {
                     let (lane, is_chosen) = (32 * part + i, bits & (1 << i) != 0);
-                    out[lane] = std::hint::select_unpredictable(is_chosen, source[lane], out[lane]);
+                    out[lane] = std::hint::select_unpredictable(is_chosen, source(lane), out[lane]);
                 }
             }
         },
@@ -145,7 +145,7 @@ impl<const N: usize, T: Copy> Lanes<N, T> {
     /// Out of line, like `update_some`, so that callers need no room on the stack for it.
     #[inline(never)]
     fn assign_some(&mut self, source: &[T; N], mask: Mask) {
-        blend(&mut self.0, source, mask);
+        blend(&mut self.0, move |i| source[i], mask);
     }
 
     #[inline(never)]

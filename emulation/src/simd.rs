@@ -30,6 +30,12 @@ pub fn choose(name: &str) -> bool {
     found.inspect(|&index| CHOSEN.store(index as u8, Relaxed)).is_some()
 }
 
+/// The place of the chosen path in `PATHS`.
+#[inline(always)]
+pub fn level() -> u8 {
+    CHOSEN.load(Relaxed)
+}
+
 pub fn chosen() -> &'static str {
     PATHS[usize::from(CHOSEN.load(Relaxed))]
 }

@@ -1,57 +1,48 @@
 //! Weighs and adds up the components' counts, into one sample for each instruction and channel.
 
+use std::any::Any;
+
 use emulation::lanes::{Lanes, Mask};
+use emulation::lockstep::stretches::{Builder, Follower, Key, Plan, Sketch, Values};
 use emulation::{Cause, Exit, Probe, Step, Trace, Visit};
 
 use crate::components::COMPONENTS;
-use crate::one_pass::{OnePass, Shape, summed};
-use crate::values::{Value, Walker, with_count};
+use crate::planned::{Counted, TallyPlan, TallyPlanner};
+use crate::values::{Value, Walker, latches_of, with_count};
 use crate::{Channel, Samples, Sink};
 
 /// A running count in each lane.
 #[derive(Default)]
 struct Tally<const N: usize> {
-    /// Stale while `words` is zero.
+    /// Stale until it has a word.
     counts: Lanes<N>,
-    /// Of the first word's counts and their squares, over all lanes.
-    sums: [u32; 2],
-    words: u32,
+    has_words: bool,
 }
 
 impl<const N: usize> Tally<N> {
-    /// Most components count one word in an instruction, so the first is summed on the way.
-    #[inline(always)]
-    fn add_each(&mut self, count: impl Fn(usize) -> u32) {
-        if self.words == 0 {
-            self.sums = summed(&mut self.counts, count);
-        } else {
-            self.counts.update(move |i, before| before + count(i));
-        }
-    }
-
     /// Visiting lanes that the value leaves out gain nothing.
     #[inline(always)]
     fn add(&mut self, value: &Value<N>, visiting: Mask) {
+        let keep = if std::mem::replace(&mut self.has_words, true) { !0 } else { 0 };
         if value.lanes == visiting {
-            with_count!(value.bits, |count| self.add_each(count));
+            with_count!(value.bits, |count| self
+                .counts
+                .update(move |i, sum| (sum & keep) + count(i)));
         } else {
-            self.add_some(value);
+            self.add_some(value, keep);
         }
-        self.words += 1;
     }
 
     #[inline(never)]
-    fn add_some(&mut self, value: &Value<N>) {
+    fn add_some(&mut self, value: &Value<N>, keep: u32) {
         let chosen = Lanes::<N>::of(value.lanes);
-        with_count!(value.bits, |count| self.add_each(|i| count(i) & chosen[i]));
+        with_count!(value.bits, |count| self
+            .counts
+            .update(|i, sum| (sum & keep) + (count(i) & chosen[i])));
     }
 
     fn samples(&self) -> Samples<'_, N> {
-        match self.words {
-            0 => Samples::Zero,
-            1 => Samples::Summed(&self.counts, self.sums),
-            _ => Samples::Counts(&self.counts),
-        }
+        if self.has_words { Samples::Counts(&self.counts) } else { Samples::Same(0) }
     }
 }
 
@@ -72,80 +63,90 @@ fn terms(channel: &Channel) -> Vec<Term> {
     terms
 }
 
+/// Whether the channel's sample is its only term's count.
+fn is_plain(terms: &[Term]) -> bool {
+    matches!(terms, [Term { weight: 1.0, .. }])
+}
+
+fn add_weighted<const N: usize>(sums: &mut Lanes<N, f64>, weight: f64, counts: Samples<N>) {
+    match counts {
+        Samples::Same(0) => {}
+        Samples::Same(count) => sums.update(|_, sum| sum + weight * f64::from(count)),
+        Samples::Counts(counts) => sums.update(|i, sum| sum + weight * f64::from(counts[i] as i32)),
+        Samples::Real(_) => unreachable!("a term counts"),
+    }
+}
+
 pub struct Counter<'a, const N: usize> {
     sink: &'a mut dyn Sink<N>,
     channels: Vec<Vec<Term>>,
-    /// Empty unless every channel can be counted in one pass.
-    one_pass: Vec<OnePass>,
+    are_plain: bool,
     walker: Walker<N>,
     /// Outside the window only the latches are followed.
-    counting: bool,
+    observed: Mask,
     tally: Tally<N>,
     weighted: Lanes<N, f64>,
+    planner: TallyPlanner,
+    counted: Counted,
 }
 
 impl<'a, const N: usize> Counter<'a, N> {
     pub fn new(channels: &[Channel], sink: &'a mut dyn Sink<N>) -> Self {
-        // One lane gains nothing, and so stays an independent check of the single pass.
-        let one_pass = |channel| OnePass::of(channel).filter(|_| N > 1);
-        let (tally, weighted) = Default::default();
-        Self {
-            sink,
-            channels: channels.iter().map(terms).collect(),
-            one_pass: channels.iter().map(one_pass).collect::<Option<_>>().unwrap_or_default(),
-            walker: Walker::new(channels.iter().flat_map(Channel::components)),
-            counting: false,
-            tally,
-            weighted,
-        }
+        let walker = Walker::new(channels.iter().flat_map(Channel::components));
+        let channels: Vec<_> = channels.iter().map(terms).collect();
+        let are_plain = channels.iter().all(|terms| is_plain(terms));
+        let (observed, tally, weighted, planner, counted) = Default::default();
+        Self { sink, channels, are_plain, walker, observed, tally, weighted, planner, counted }
     }
 
-    /// Returns false, having done nothing, unless this is a usual step.
-    #[inline(always)]
-    fn count_in_one_pass(&mut self, step: &Step<N>) -> bool {
-        let is_whole = self.counting && step.executed == self.walker.visiting;
-        let Some(shape) = Shape::of(step).filter(|_| is_whole && !self.one_pass.is_empty()) else {
-            return false;
-        };
-        for channel in &self.one_pass {
-            let samples = channel.count(&shape, &mut self.walker, &mut self.tally.counts);
-            self.sink.sample(step.instruction.address, samples);
-        }
-        true
-    }
-
-    #[inline(never)]
     fn follow_latches(&mut self, step: &Step<N>) {
         for &component in self.channels.iter().flatten().flat_map(|term| &term.components) {
-            if !self.walker.latches(component).is_empty() {
+            if !latches_of(component).is_empty() {
                 self.walker.walk(component, step, |_| {});
             }
         }
-        self.walker.finish(step);
     }
 
-    #[inline(never)]
-    fn count_generally(&mut self, step: &Step<N>) {
+    fn count(&mut self, step: &Step<N>) {
         let Self { sink, channels, walker, tally, weighted, .. } = self;
         let (address, visiting) = (step.instruction.address, walker.visiting);
         for terms in &*channels {
-            let is_plain = matches!(terms[..], [Term { weight: 1.0, .. }]);
+            let is_plain = is_plain(terms);
             if !is_plain {
                 weighted.splat(0.0);
             }
             for &Term { weight, ref components } in terms {
-                tally.words = 0;
+                tally.has_words = false;
                 for &component in components {
                     walker.walk(component, step, |value| tally.add(&value, visiting));
                 }
-                if !is_plain && tally.words != 0 {
-                    let counts = &tally.counts;
-                    weighted.update(|i, sum| sum + weight * f64::from(counts[i] as i32));
+                if !is_plain {
+                    add_weighted(weighted, weight, tally.samples());
                 }
             }
             sink.sample(address, if is_plain { tally.samples() } else { Samples::Real(weighted) });
         }
-        walker.finish(step);
+    }
+
+    /// Hands the sink each sample of a stretch that has been counted.
+    #[inline(never)]
+    fn show(&mut self, plan: &TallyPlan) {
+        let Self { sink, channels, tally: Tally { counts, .. }, weighted, counted, .. } = self;
+        let mut tallies = plan.order.iter();
+        let mut next = || *tallies.next().expect("each term has a tally");
+        for &address in &plan.addresses {
+            for terms in &*channels {
+                if is_plain(terms) {
+                    sink.sample(address, counted.samples(plan, next(), counts));
+                    continue;
+                }
+                weighted.splat(0.0);
+                for term in terms {
+                    add_weighted(weighted, term.weight, counted.samples(plan, next(), counts));
+                }
+                sink.sample(address, Samples::Real(weighted));
+            }
+        }
     }
 }
 
@@ -153,6 +154,10 @@ impl<const N: usize> Probe<N> for Counter<'_, N> {
     fn needs_addresses(&self) -> bool {
         let components = self.channels.iter().flatten().flat_map(|term| &term.components);
         components.flat_map(|&c| COMPONENTS[c].feeds).any(|feed| feed.needs_addresses())
+    }
+
+    fn follower(&mut self) -> Option<&mut dyn Follower> {
+        Some(self)
     }
 
     fn start(&mut self, traces: &[Trace]) {
@@ -164,21 +169,54 @@ impl<const N: usize> Probe<N> for Counter<'_, N> {
     }
 
     fn enter(&mut self, visit: &Visit) -> Result<(), Cause> {
-        self.walker.visiting = visit.lanes;
-        self.counting = visit.observed != 0;
-        if self.counting { self.sink.enter(visit) } else { Ok(()) }
+        (self.walker.visiting, self.observed) = (visit.lanes, visit.observed);
+        if self.observed != 0 { self.sink.enter(visit) } else { Ok(()) }
     }
 
     fn step(&mut self, step: &Step<N>) {
-        if self.count_in_one_pass(step) {
-            return;
+        if self.observed != 0 {
+            self.count(step)
+        } else {
+            self.follow_latches(step)
         }
-        if self.counting { self.count_generally(step) } else { self.follow_latches(step) }
+        self.walker.finish(step);
     }
 
     fn leave(&mut self, exit: &Exit<N>) {
-        if self.counting {
+        if self.observed != 0 {
             self.sink.leave(exit.targets);
+        }
+    }
+}
+
+impl<const N: usize> Follower for Counter<'_, N> {
+    fn key(&self) -> Key {
+        ("tallies", self.channels.iter().flatten().map(|term| term.components.clone()).collect())
+    }
+
+    fn latch(&mut self, latch: usize) -> &mut [u32] {
+        &mut self.walker.latches[latch][..]
+    }
+
+    fn plan(&mut self, sketch: &Sketch, builder: &mut Builder) {
+        let sets = self.channels.iter().flatten().map(|term| &term.components[..]);
+        self.planner.add(sets, self.walker.reads_ports, sketch, builder);
+    }
+
+    fn planned(&mut self) -> Plan {
+        Box::new(self.planner.finish())
+    }
+
+    fn ran(&mut self, plan: &dyn Any, values: &Values) {
+        if self.observed == 0 {
+            return;
+        }
+        let plan: &TallyPlan = plan.downcast_ref().expect("made under this key");
+        let sums = if self.are_plain { self.sink.sums(&plan.addresses) } else { None };
+        let is_summed = sums.is_some();
+        self.counted.count(plan, values, self.observed, sums);
+        if !is_summed {
+            self.show(plan);
         }
     }
 }

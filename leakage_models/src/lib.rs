@@ -6,8 +6,8 @@ pub mod dataflow;
 mod elmo;
 mod feeds;
 mod noise;
-mod one_pass;
 pub mod origins;
+mod planned;
 pub mod singles;
 mod values;
 
@@ -28,10 +28,8 @@ pub use noise::gaussian;
 pub enum Samples<'a, const N: usize> {
     /// Each a sum of components, so at most `MOST_BITS` for each of them.
     Counts(&'a Lanes<N>),
-    /// Counts, with the sum over all lanes of them and of their squares.
-    Summed(&'a Lanes<N>, [u32; 2]),
-    /// No component had anything to count.
-    Zero,
+    /// One count for all lanes.
+    Same(u32),
     Real(&'a Lanes<N, f64>),
 }
 
@@ -39,8 +37,8 @@ impl<const N: usize> Samples<'_, N> {
     #[inline(always)]
     pub fn get(self, lane: usize) -> f64 {
         match self {
-            Samples::Counts(counts) | Samples::Summed(counts, _) => counts[lane].into(),
-            Samples::Zero => 0.0,
+            Samples::Counts(counts) => counts[lane].into(),
+            Samples::Same(count) => count.into(),
             Samples::Real(values) => values[lane],
         }
     }
@@ -56,6 +54,11 @@ pub trait Sink<const N: usize> {
     /// Called for each channel in turn, and equally often on every visit to a block.
     fn sample(&mut self, address: u32, samples: Samples<N>);
     fn leave(&mut self, targets: &[(u32, Mask)]);
+    /// In place of `sample` for these instructions, a sink may lend a list. It gets each count's sum
+    /// over the observed lanes, and that of the squares.
+    fn sums(&mut self, _addresses: &[u32]) -> Option<&mut Vec<[i64; 2]>> {
+        None
+    }
 }
 
 /// The components of one stream of samples, by their place in `COMPONENTS`, and their weights.

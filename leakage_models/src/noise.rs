@@ -72,10 +72,9 @@ impl<const N: usize> Sink<N> for Noisy<'_, N> {
         );
         let noise = |i: usize| sigma * f64::from(draws[i]);
         match samples {
-            Samples::Counts(counts) | Samples::Summed(counts, _) => {
-                self.noisy.set(|i| f64::from(counts[i] as i32) + noise(i))
-            }
-            Samples::Zero => self.noisy.set(noise),
+            Samples::Counts(counts) => self.noisy.set(|i| f64::from(counts[i] as i32) + noise(i)),
+            Samples::Same(0) => self.noisy.set(noise),
+            Samples::Same(count) => self.noisy.set(|i| f64::from(count) + noise(i)),
             Samples::Real(values) => self.noisy.set(|i| values[i] + noise(i)),
         }
         self.in_visit += 1;

@@ -2,11 +2,14 @@
 //!
 //! Samples, single counts and the search for a leak's partner all come from this one walk.
 
+use std::ops::Range;
+
 use emulation::Step;
 use emulation::lanes::{Lanes, Mask};
+use emulation::lockstep::stretches::MOST_LATCHES;
 
 use crate::components::{COMPONENTS, Count};
-use crate::feeds::{Feed, LATCHES, Place, Unwritten};
+use crate::feeds::{Feed, Place, ports};
 
 /// Which bits count in each lane.
 #[derive(Clone, Copy)]
@@ -55,46 +58,59 @@ pub struct Value<'a, const N: usize> {
     pub lanes: Mask,
 }
 
+/// The first two latches are what `ports::follow` keeps.
+pub const UNWRITTEN_REGISTER: usize = 0;
+pub const UNWRITTEN_VALUE: usize = 1;
+
+/// Where each component's latches start, and then where the last end.
+const FIRST_LATCH: [usize; COMPONENTS.len() + 1] = {
+    let (mut first, mut index) = ([UNWRITTEN_VALUE + 1; COMPONENTS.len() + 1], 0);
+    while index < COMPONENTS.len() {
+        let (component, mut most, mut feed) = (&COMPONENTS[index], 0, 0);
+        while feed < component.feeds.len() && matches!(component.count, Count::Distance) {
+            let own = component.feeds[feed].latches();
+            (most, feed) = (if own > most { own } else { most }, feed + 1);
+        }
+        first[index + 1] = first[index] + most;
+        index += 1;
+    }
+    first
+};
+const ALL_LATCHES: usize = FIRST_LATCH[COMPONENTS.len()];
+const _: () = assert!(ALL_LATCHES <= MOST_LATCHES);
+
+#[inline]
+pub fn latches_of(component: usize) -> Range<usize> {
+    FIRST_LATCH[component]..FIRST_LATCH[component + 1]
+}
+
 pub struct Walker<const N: usize> {
-    /// By component; empty for those that have none.
-    latches: Vec<Vec<Lanes<N>>>,
-    reads_ports: bool,
-    unwritten: Unwritten<N>,
+    pub latches: Vec<Lanes<N>>,
+    pub reads_ports: bool,
     scratch: Lanes<N>,
     pub visiting: Mask,
 }
 
 impl<const N: usize> Walker<N> {
     /// Only the components in `used` may be walked.
-    pub fn new(used: impl Iterator<Item = usize>) -> Self {
-        let (mut latches, mut reads_ports) = (vec![Vec::new(); COMPONENTS.len()], false);
-        for index in used {
-            let component = &COMPONENTS[index];
-            if component.count == Count::Distance && component.feeds.iter().any(|f| f.is_latched())
-            {
-                latches[index].resize(LATCHES, Lanes::default());
-            }
-            reads_ports |= component.feeds.contains(&Feed::ReadPorts);
-        }
-        let (unwritten, scratch) = Default::default();
-        Self { latches, reads_ports, unwritten, scratch, visiting: 0 }
+    pub fn new(mut used: impl Iterator<Item = usize>) -> Self {
+        let reads_ports = used.any(|index| COMPONENTS[index].feeds.contains(&Feed::ReadPorts));
+        let scratch = Lanes::default();
+        Self { latches: vec![scratch; ALL_LATCHES], reads_ports, scratch, visiting: 0 }
     }
 
     /// A call begins with every latch at zero.
     pub fn clear(&mut self) {
-        self.latches.iter_mut().flatten().for_each(|latch| latch.splat(0));
-        self.unwritten = Unwritten::default();
-    }
-
-    pub fn latches(&mut self, component: usize) -> &mut [Lanes<N>] {
-        &mut self.latches[component]
+        self.latches.iter_mut().for_each(|latch| latch.splat(0));
     }
 
     /// Shows `take` each value of one component. Call `finish` after the step's last component.
     #[inline(always)]
     pub fn walk(&mut self, component: usize, step: &Step<N>, mut take: impl FnMut(Value<N>)) {
-        let Self { latches, unwritten, scratch, visiting, .. } = self;
-        let (latches, count) = (&mut latches[component], COMPONENTS[component].count);
+        let Self { latches, scratch, visiting, .. } = self;
+        let (unwritten, latches) = latches.split_first_chunk_mut().expect("the ports' latches");
+        let latches = &mut latches[FIRST_LATCH[component] - FIRST_LATCH[0]..];
+        let count = COMPONENTS[component].count;
         let mut index = 0;
         for &feed in COMPONENTS[component].feeds {
             if let (Feed::Accelerators, Some(draw)) = (feed, step.memory.draw()) {
@@ -125,7 +141,11 @@ impl<const N: usize> Walker<N> {
     #[inline(always)]
     pub fn finish(&mut self, step: &Step<N>) {
         if self.reads_ports {
-            self.unwritten.follow(step, self.visiting);
+            ports::follow(
+                self.latches.first_chunk_mut().expect("the ports' latches"),
+                step,
+                self.visiting,
+            );
         }
     }
 }

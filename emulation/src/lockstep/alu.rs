@@ -24,7 +24,7 @@ fn shift_by(shift: Shift, value: u32, amount: u32) -> u32 {
 
 /// The last bit shifted out, for an amount of at least 1.
 #[inline(always)]
-fn shifted_out(shift: Shift, value: u32, amount: u32) -> u32 {
+pub fn shifted_out(shift: Shift, value: u32, amount: u32) -> u32 {
     let all_but_last = shift_by(shift, value, amount.wrapping_sub(1));
     if shift == Shift::Lsl { all_but_last >> 31 } else { all_but_last & 1 }
 }

@@ -7,42 +7,55 @@ mod float;
 mod multiply;
 mod polling;
 mod softfloat;
+pub mod stretches;
 mod system;
 mod transfer;
 
+use std::any::Any;
 use std::sync::Arc;
 
 use crate::cycles;
 use crate::engine::{Engine, Exit, Outcome, Probe, Step, Trace, Visit};
 use crate::fault::{Cause, Fault};
 use crate::isa::{PC, REGISTERS, SP};
-use crate::lanes::{Lanes, Mask, each, first};
+use crate::lanes::{Lanes, Mask, WIDE, each, first};
 use crate::memory::Memory;
 use crate::program::{Block, Cursor, Routines, Slot, Window};
 use crate::spec::{Spec, Stub};
 use cpu::Cpu;
 use polling::Stuck;
+use stretches::{Follower, Progress, Stretches};
 
 /// A count per lane, cheap to raise for all lanes at once.
 #[derive(Default)]
 struct Tally<const N: usize> {
     shared: u64,
+    /// Some lanes, and what they have besides.
+    latest: (Mask, u64),
     own: Lanes<N, u64>,
 }
 
 impl<const N: usize> Tally<N> {
-    #[inline(never)]
+    #[inline(always)]
     fn add(&mut self, lanes: Mask, count: u64) {
         if lanes == first(N) {
             self.shared += count;
+        } else if lanes == self.latest.0 {
+            self.latest.1 += count;
         } else if lanes != 0 {
-            let chosen = Lanes::<N>::of(lanes);
-            self.own.update(|i, own| if chosen[i] != 0 { own + count } else { own });
+            self.turn_to(lanes, count);
         }
     }
 
+    #[inline(never)]
+    fn turn_to(&mut self, lanes: Mask, count: u64) {
+        let (lanes, count) = std::mem::replace(&mut self.latest, (lanes, count));
+        let chosen = Lanes::<N>::of(lanes);
+        self.own.update(|i, own| if chosen[i] != 0 { own + count } else { own });
+    }
+
     fn of(&self, lane: usize) -> u64 {
-        self.shared + self.own[lane]
+        self.shared + self.own[lane] + (self.latest.0 >> lane & 1) as u64 * self.latest.1
     }
 }
 
@@ -55,6 +68,7 @@ struct Group {
 pub struct Lockstep<const N: usize> {
     routines: Routines,
     machine: Box<Machine<N>>,
+    stretches: Option<Box<Stretches>>,
 }
 
 struct Machine<const N: usize> {
@@ -69,10 +83,17 @@ struct Machine<const N: usize> {
 
 impl<const N: usize> Lockstep<N> {
     pub fn new(spec: Arc<Spec>) -> Self {
+        // Accelerators are clocked at every step.
+        let stretches = (N == WIDE && spec.accelerators.is_empty()).then(Stretches::new);
+        Self { stretches: stretches.map(Box::new), ..Self::stepwise(spec) }
+    }
+
+    /// Without the fast path.
+    pub fn stepwise(spec: Arc<Spec>) -> Self {
         let (cpu, memory) = (Cpu::new(spec.core), Memory::new(spec.clone()));
         let (instructions, cycles) = Default::default();
         let machine = Box::new(Machine { spec, cpu, memory, instructions, cycles });
-        Self { routines: Routines::default(), machine }
+        Self { routines: Routines::default(), machine, stretches: None }
     }
 
     /// The machine as the last run left it, even one that failed.
@@ -86,7 +107,8 @@ impl<const N: usize> Lockstep<N> {
         window: &mut Window<N>,
         probe: &mut dyn Probe<N>,
     ) -> Result<(), Fault> {
-        let Self { routines, machine } = self;
+        let Self { routines, machine, stretches } = self;
+        let mut stretches = stretches.as_deref_mut().filter(|_| probe.follower().is_some());
         let spec = &*machine.spec.clone();
         machine.cpu.enter(spec.entry(&spec.calls[call]));
         probe.call();
@@ -98,14 +120,25 @@ impl<const N: usize> Lockstep<N> {
         while let Some(Group { cursor, lanes }) = waiting.pop() {
             let block = cursor.block(routines);
             let last = block.slots.last().ok_or(Cause::BadJump(block.address))?.instruction.address;
+            if let Some(stretches) =
+                stretches.as_mut().filter(|_| window.reads_registers(block, lanes))
+            {
+                stretches.settle_sp_and_lr(&mut machine.wide().cpu, follower(probe));
+            }
             let observed = window.enter(block, lanes, &machine.cpu.registers);
             let (path, callers) = (cursor.path(), cursor.callers());
             let visit = Visit { path, block, lanes, observed, callers };
             probe.enter(&visit).map_err(|cause| cause.at(block.address))?;
-            machine.run(block, lanes, probe, &mut targets)?;
+            match &mut stretches {
+                Some(stretches) => {
+                    machine.run_fast(stretches, block, lanes, probe, &mut targets)?
+                }
+                None => machine.run(block, lanes, probe, &mut targets)?,
+            }
             // Watching one lane is enough: lanes that stay behind in a loop soon lead it.
             let lane = lanes.trailing_zeros() as usize;
             if let Err(cause) = spec.check_progress(machine.instructions.of(lane)) {
+                machine.take_back(stretches, probe);
                 let next = targets.iter().find(|&&(_, lanes)| lanes >> lane & 1 != 0);
                 let next = next.filter(|_| matches!(cause, Cause::Endless(_)));
                 let stuck =
@@ -124,8 +157,13 @@ impl<const N: usize> Lockstep<N> {
                 }
             }
         }
+        machine.take_back(stretches, probe);
         Ok(machine.memory.keep_results(&spec.calls[call], &machine.cpu.registers, probe)?)
     }
+}
+
+fn follower<const N: usize>(probe: &mut dyn Probe<N>) -> &mut dyn Follower {
+    probe.follower().expect("stretches run only for a follower")
 }
 
 impl<const N: usize> Engine<N> for Lockstep<N> {
@@ -135,6 +173,9 @@ impl<const N: usize> Engine<N> for Lockstep<N> {
         self.machine.cpu.reports_addresses = probe.needs_addresses();
         self.machine.cycles = Tally::default();
         probe.start(traces);
+        if let (Some(stretches), Some(follower)) = (&mut self.stretches, probe.follower()) {
+            stretches.start(follower);
+        }
         let mut set_up = [0; N];
         let spec = &*self.machine.spec.clone();
         let mut window = Window::new(spec, 0, 0);
@@ -167,24 +208,84 @@ impl<const N: usize> Machine<N> {
         probe: &mut dyn Probe<N>,
         targets: &mut Vec<(u32, Mask)>,
     ) -> Result<(), Fault> {
-        self.instructions.add(lanes, block.slots.len() as u64);
-        if block.in_ram {
-            self.check_unmodified(block, lanes).map_err(|cause| cause.at(block.address))?;
-        }
-        if let Some(stub) = block.stub {
-            self.run_stub(stub, lanes, probe).map_err(|cause| cause.at(block.address))?;
-        }
+        self.begin(block, lanes, probe).map_err(|cause| cause.at(block.address))?;
         let mut elapsed = 0;
         for slot in &block.slots {
             let address = slot.instruction.address;
             self.step(slot, lanes, &mut elapsed, probe).map_err(|cause| cause.at(address))?;
         }
+        targets.clear();
+        self.end(block, lanes, (elapsed, None), targets)
+    }
+
+    /// Like `run`, by stretches where it can.
+    #[inline(always)]
+    fn run_fast(
+        &mut self,
+        stretches: &mut Stretches,
+        block: &Block,
+        lanes: Mask,
+        probe: &mut dyn Probe<N>,
+        targets: &mut Vec<(u32, Mask)>,
+    ) -> Result<(), Fault> {
+        if block.stub.is_some() {
+            self.take_back(Some(stretches), probe);
+        }
+        self.begin(block, lanes, probe).map_err(|cause| cause.at(block.address))?;
+        targets.clear();
+        let mut progress = Progress::default();
+        while let Some(slot) = stretches.advance(
+            self.wide(),
+            (block, lanes),
+            follower(probe),
+            &mut progress,
+            targets,
+        )? {
+            let stepped = self.step(slot, lanes, &mut progress.elapsed, probe);
+            stepped.map_err(|cause| cause.at(slot.instruction.address))?;
+        }
+        self.end(block, lanes, (progress.elapsed, progress.taken), targets)
+    }
+
+    #[inline(always)]
+    fn wide(&mut self) -> &mut Machine<WIDE> {
+        (self as &mut dyn Any).downcast_mut().expect("only a wide machine has stretches")
+    }
+
+    /// Brings the registers, the flags and the probe's latches up to date.
+    fn take_back(&mut self, stretches: Option<&mut Stretches>, probe: &mut dyn Probe<N>) {
+        if let Some(stretches) = stretches {
+            stretches.release(&mut self.wide().cpu, follower(probe));
+        }
+    }
+
+    #[inline(always)]
+    fn begin(&mut self, block: &Block, lanes: Mask, probe: &mut dyn Probe<N>) -> Result<(), Cause> {
+        self.instructions.add(lanes, block.slots.len() as u64);
+        if block.in_ram {
+            self.check_unmodified(block, lanes)?;
+        }
+        block.stub.map_or(Ok(()), |stub| self.run_stub(stub, lanes, probe))
+    }
+
+    /// If the lanes that jump are already known as `taken`, `targets` has theirs.
+    #[inline(always)]
+    fn end(
+        &mut self,
+        block: &Block,
+        lanes: Mask,
+        (elapsed, taken): (u64, Option<Mask>),
+        targets: &mut Vec<(u32, Mask)>,
+    ) -> Result<(), Fault> {
         self.cycles.add(lanes, elapsed);
         let last = &block.slots[block.slots.len() - 1].instruction;
-        let at = |cause: Cause| cause.at(last.address);
-        targets.clear();
-        let taken = self.cpu.jumps(last, targets).map_err(at)?;
-        targets.extend((taken != lanes).then(|| (last.next(), lanes & !taken)));
+        let taken = match taken {
+            Some(taken) => taken,
+            None => self.cpu.jumps(last, targets).map_err(|cause| cause.at(last.address))?,
+        };
+        if taken != lanes {
+            targets.push((last.next(), lanes & !taken));
+        }
         let starved = self.memory.starved() & lanes;
         if starved != 0 {
             targets.iter_mut().for_each(|(_, lanes)| *lanes &= !starved);

@@ -4,17 +4,17 @@ use super::cpu::Cpu;
 use crate::isa::*;
 
 #[inline(always)]
-fn half(word: u32, top: bool) -> i32 {
+pub fn half(word: u32, top: bool) -> i32 {
     (word << (16 * u32::from(!top))) as i32 >> 16
 }
 
 #[inline(always)]
-fn signed(word: u32) -> i64 {
+pub fn signed(word: u32) -> i64 {
     (word as i32).into()
 }
 
 #[inline(always)]
-fn dual(n: u32, m: u32, subtract: bool, swap: bool) -> i64 {
+pub fn dual(n: u32, m: u32, subtract: bool, swap: bool) -> i64 {
     let low = i64::from(half(n, false) * half(m, swap));
     let high = i64::from(half(n, true) * half(m, !swap));
     if subtract { low - high } else { low + high }

@@ -31,6 +31,12 @@ impl<const N: usize> System<N> {
         self.limits[(self.on_process_stack >> lane & 1) as usize][lane]
     }
 
+    /// The lanes whose limit lies above `sp`.
+    pub fn above(&self, sp: u32) -> Mask {
+        let [main, process] = self.limits.each_ref().map(|limit| such_that::<N>(|i| sp < limit[i]));
+        main & !self.on_process_stack | process & self.on_process_stack
+    }
+
     /// The lanes in which SP is the stack pointer that `register` names.
     fn uses(&self, register: Special) -> Mask {
         if register == Special::ProcessStack {

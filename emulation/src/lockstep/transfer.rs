@@ -68,7 +68,7 @@ impl<const N: usize> Cpu<N> {
                 if lanes == first(N) {
                     simd::run::<N, _, _>(row, |row| (0..N).for_each(|i| row[i] = value[i]));
                 } else {
-                    blend(row, value, lanes);
+                    blend(row, move |i| value[i], lanes);
                 }
             } else {
                 access.after[0].set(|i| row[i]);
@@ -93,7 +93,7 @@ impl<const N: usize> Cpu<N> {
             if lanes == first(N) {
                 simd::run::<N, _, _>(row, |row| (0..N).for_each(|i| row[i] = after[i]));
             } else {
-                blend(row, after, lanes);
+                blend(row, |i| after[i], lanes);
             }
         } else {
             let sign = sign_bit(transfer);

@@ -18,6 +18,7 @@ pub use attached::Draw;
 use serial::Line;
 pub use serial::{Character, Serial};
 pub use stubs::StubEffect;
+pub use vector::Span;
 
 /// RAM is reset lazily, this many words at a time, so that a batch pays only for what it touches.
 const PAGE_WORDS: usize = 16;

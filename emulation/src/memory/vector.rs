@@ -6,7 +6,24 @@ use crate::fault::Cause;
 use crate::lanes::{Lanes, each, first, such_that};
 use crate::simd;
 
+/// Consecutive words.
+pub enum Span<'a, const N: usize> {
+    Ram(&'a mut [[u32; N]]),
+    Flash(&'a [u32]),
+}
+
 impl<const N: usize> Memory<N> {
+    /// From the word that holds `lowest` to the one that holds `highest`, if one bank has them.
+    #[inline(always)]
+    pub fn span(&mut self, lowest: u32, highest: u32) -> Option<Span<'_, N>> {
+        let bank = self.bank_mut(lowest).filter(|bank| bank.extent.contains(highest))?;
+        let (first, last) = (bank.index(lowest), bank.index(highest));
+        Some(match bank.is_ram() {
+            true => Span::Ram(&mut bank.rows(first, last)[first..last + 1]),
+            false => Span::Flash(&bank.image[first..last + 1]),
+        })
+    }
+
     /// The rows of `count` words, at least one, if they are aligned and all in one bank of RAM.
     #[inline(always)]
     pub fn words(&mut self, address: u32, count: usize) -> Option<&mut [[u32; N]]> {

@@ -31,6 +31,7 @@ pub(super) fn blocks(spec: &Spec, entry: u32) -> Vec<Block> {
         }
         next.retain(|_| !instructions.is_empty());
         Block {
+            number: 0,
             address: leader.0,
             stub: spec.stub(leader.0),
             in_ram: spec.region(leader.0).is_some_and(|region| region.writable),

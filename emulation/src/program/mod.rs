@@ -27,6 +27,8 @@ pub struct Slot {
 
 /// Instructions that always run one after another.
 pub struct Block {
+    /// Tells it from the other blocks of its `Routines`, which count from 0.
+    pub number: usize,
     pub address: u32,
     /// Empty where there is no code.
     pub slots: Vec<Slot>,
@@ -52,12 +54,16 @@ type Routine = Vec<Block>;
 pub struct Routines {
     routines: Vec<Routine>,
     by_entry: FxHashMap<u32, usize>,
+    blocks: usize,
 }
 
 impl Routines {
     fn find(&mut self, spec: &Spec, entry: u32) -> usize {
         *self.by_entry.entry(entry).or_insert_with(|| {
-            self.routines.push(loops::rank(discovery::blocks(spec, entry)));
+            let mut routine = loops::rank(discovery::blocks(spec, entry));
+            routine.iter_mut().zip(self.blocks..).for_each(|(block, number)| block.number = number);
+            self.blocks += routine.len();
+            self.routines.push(routine);
             self.routines.len() - 1
         })
     }

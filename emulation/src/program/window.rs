@@ -79,6 +79,15 @@ impl<const N: usize> Window<N> {
             .for_each(|passage| passage.inside = 0);
     }
 
+    /// Whether `enter` may read SP and LR, which are all the registers that it needs.
+    #[inline]
+    pub fn reads_registers(&self, block: &Block, lanes: Mask) -> bool {
+        self.window.iter().chain(&self.left_out).any(|passage| {
+            let may_end = passage.span.end.is_none() && passage.inside & lanes != 0;
+            block.address == passage.span.start || may_end && block.is_return_point
+        })
+    }
+
     /// Those of `lanes` that are observed while they run `block`.
     pub fn enter(&mut self, block: &Block, lanes: Mask, registers: &[Lanes<N>; REGISTERS]) -> Mask {
         let inside = self.window.as_mut().map_or(!0, |span| span.enter(block, lanes, registers));

@@ -1,14 +1,12 @@
 //! The words of an instruction that can feed a component, and the place that each goes to.
 
 mod alu;
-mod operands;
-mod ports;
+pub mod operands;
+pub mod ports;
 
 use emulation::isa::{Op, Reg, Source, named};
 use emulation::lanes::{Lanes, Mask};
 use emulation::{Access, Step, Write};
-
-pub use ports::Unwritten;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Feed {
@@ -44,9 +42,6 @@ pub enum Feed {
     AluOutput,
 }
 
-/// The most latches that one feed fills.
-pub const LATCHES: usize = 3;
-
 /// Where a word goes.
 #[derive(Clone, Copy)]
 pub enum Place<'a, const N: usize> {
@@ -63,8 +58,17 @@ impl Feed {
     }
 
     /// Whether its words stay in latches, which must be followed outside the window too.
-    pub fn is_latched(self) -> bool {
+    pub const fn is_latched(self) -> bool {
         !matches!(self, Feed::Accelerators | Feed::Written | Feed::Computed | Feed::Cells)
+    }
+
+    /// How many latches it fills.
+    pub const fn latches(self) -> usize {
+        match self {
+            Feed::ReadPorts => 3,
+            Feed::Operands | Feed::RegisterOperands => 2,
+            _ => self.is_latched() as usize,
+        }
     }
 
     /// Calls `take` with each word's place, the word and its lanes, in the same order on every
@@ -73,7 +77,7 @@ impl Feed {
     pub fn each<const N: usize>(
         self,
         step: &Step<N>,
-        (visiting, unwritten): (Mask, &Unwritten<N>),
+        (visiting, unwritten): (Mask, &[Lanes<N>; 2]),
         scratch: &mut Lanes<N>,
         take: &mut impl FnMut(Place<N>, &Lanes<N>, Mask),
     ) {
@@ -82,7 +86,7 @@ impl Feed {
         let register = |register: Reg| &step.registers[usize::from(register)];
         match self {
             Feed::ReadPorts => ports::fields(step.instruction, |port, read| {
-                let word = unwritten.read(read, register(read), visiting, scratch);
+                let word = ports::read(unwritten, read, register(read), scratch);
                 take(Place::Latch(port), word, visiting);
             }),
             _ if executed == 0 => {}
@@ -144,7 +148,7 @@ impl Feed {
 }
 
 /// Whether the registers that it writes get results of data processing.
-fn computes(op: &Op) -> bool {
+pub fn computes(op: &Op) -> bool {
     !matches!(op, Op::Transfer(_) | Op::Branch { .. } | Op::BranchRegister { .. })
 }
 

@@ -61,47 +61,29 @@ fn wide(op: &Op) -> [Option<Reg>; 3] {
     [first, second, third]
 }
 
-/// What registers held before the last instruction computed into them. Results are forwarded past
-/// the ports, so the next instruction still reads the old value there.
-#[derive(Default)]
-pub struct Unwritten<const N: usize> {
-    /// A lane has at most one such register.
-    registers: Vec<(Reg, Mask)>,
-    old: Lanes<N>,
+/// Takes note of an instruction, after its own reads. Results are forwarded past the ports, so the
+/// next instruction still reads the old value there. `unwritten` has one more than the number of the
+/// register that was computed into, or zero, and then what that register held.
+#[inline(always)]
+pub fn follow<const N: usize>(unwritten: &mut [Lanes<N>; 2], step: &Step<N>, visiting: Mask) {
+    let [register, old] = unwritten;
+    register.update_where(visiting, |_, _| 0);
+    if let ([write], true) = (step.writes, computes(&step.instruction.op)) {
+        old.assign(&step.registers[usize::from(write.register)], step.executed);
+        register.update_where(step.executed, |_, _| u32::from(write.register) + 1);
+    }
 }
 
-impl<const N: usize> Unwritten<N> {
-    /// Takes note of an instruction, after its own reads.
-    #[inline(always)]
-    pub fn follow(&mut self, step: &Step<N>, visiting: Mask) {
-        self.registers.retain_mut(|(_, lanes)| {
-            *lanes &= !visiting;
-            *lanes != 0
-        });
-        if let ([write], true) = (step.writes, computes(&step.instruction.op)) {
-            self.old.assign(&step.registers[usize::from(write.register)], step.executed);
-            self.registers.push((write.register, step.executed));
-        }
-    }
-
-    /// What a port sees of `register`, which now holds `present`.
-    #[inline(always)]
-    pub fn read<'a>(
-        &'a self,
-        register: Reg,
-        present: &'a Lanes<N>,
-        visiting: Mask,
-        scratch: &'a mut Lanes<N>,
-    ) -> &'a Lanes<N> {
-        let same = self.registers.iter().filter(|&&(written, _)| written == register);
-        match same.fold(0, |all, (_, lanes)| all | lanes) & visiting {
-            0 => present,
-            lanes if lanes == visiting => &self.old,
-            lanes => {
-                *scratch = *present;
-                scratch.assign(&self.old, lanes);
-                scratch
-            }
-        }
-    }
+/// What a port sees of `register`, which now holds `present`.
+#[inline(always)]
+pub fn read<'a, const N: usize>(
+    [unwritten, old]: &[Lanes<N>; 2],
+    register: Reg,
+    present: &Lanes<N>,
+    scratch: &'a mut Lanes<N>,
+) -> &'a Lanes<N> {
+    let number = u32::from(register) + 1;
+    scratch
+        .set(move |i| std::hint::select_unpredictable(unwritten[i] == number, old[i], present[i]));
+    scratch
 }

@@ -53,10 +53,22 @@ impl Model {
 #[derive(Deserialize)]
 #[serde(tag = "name", rename_all = "snake_case")]
 enum Kind {
-    Lockstep,
-    Unicorn { library: PathBuf },
-    Renode { program: Program, cache: PathBuf },
-    Qemu { program: Program, version: [u32; 2] },
+    Lockstep {
+        /// Without the fast path, as its reference.
+        #[serde(default)]
+        stepwise: bool,
+    },
+    Unicorn {
+        library: PathBuf,
+    },
+    Renode {
+        program: Program,
+        cache: PathBuf,
+    },
+    Qemu {
+        program: Program,
+        version: [u32; 2],
+    },
 }
 
 /// Keeps Renode running between the emulators that are given it, until it is closed.
@@ -197,9 +209,9 @@ impl Emulator {
     }
 }
 
-fn lockstep<const N: usize>(spec: &Arc<Spec>) -> Factory<N> {
-    let spec = spec.clone();
-    Box::new(move || Ok(Box::new(Lockstep::new(spec.clone()))))
+fn lockstep<const N: usize>(spec: &Arc<Spec>, stepwise: bool) -> Factory<N> {
+    let (spec, new) = (spec.clone(), if stepwise { Lockstep::stepwise } else { Lockstep::new });
+    Box::new(move || Ok(Box::new(new(spec.clone()))))
 }
 
 #[pymethods]
@@ -219,7 +231,9 @@ impl Emulator {
         let (own, alone) = (spec.clone(), alone && can_run_alone(&spec));
         let spares = spares.map(|spares| spares.0.clone());
         let (single, wide): (Factory<1>, _) = match from_json(engine)? {
-            Kind::Lockstep => (lockstep(&spec), Some(Workers::new(own, lockstep(&spec)))),
+            Kind::Lockstep { stepwise } => {
+                (lockstep(&spec, stepwise), Some(Workers::new(own, lockstep(&spec, stepwise))))
+            }
             Kind::Unicorn { library } => {
                 (Box::new(move || Ok(Box::new(Unicorn::new(own.clone(), &library, alone)?))), None)
             }

@@ -2,9 +2,9 @@
 
 use std::sync::Mutex;
 
-use emulation::lanes::{Lanes, Mask, WIDE, each, first};
+use emulation::lanes::WIDE;
 use emulation::{Engine, Fault, Trace, Visit, simd};
-use leakage_models::singles::{Components, Singles, Taker};
+use leakage_models::singles::{BINS, Bins, Components, Singles, Taker};
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use rustc_hash::FxHashMap;
@@ -15,60 +15,8 @@ use crate::moments::{Positions, Table};
 use crate::workers::Task;
 use crate::{Matrix, matrix};
 
-const BINS: usize = 33;
 /// Histograms kept between two takings of the lock.
-const BUFFERED: usize = 2048;
-
-fn one_by_one<const N: usize>(word: &Lanes<N>, lanes: Mask) -> [u8; BINS] {
-    let mut bins = [0; BINS];
-    each(lanes).for_each(|lane| bins[word[lane].count_ones() as usize] += 1);
-    bins
-}
-
-/// Turns the counts into one mask of lanes for each of their six bits. A bin is then an
-/// intersection of masks, and no lane is looked at alone.
-fn histogram<const N: usize>(word: &Lanes<N>, lanes: Mask) -> [u8; BINS] {
-    if N != WIDE || lanes != first(N) {
-        return one_by_one(word, lanes);
-    }
-    let mut bins = [0; BINS];
-    simd::run::<N, _, _>(
-        &mut bins,
-        #[inline(always)]
-        |bins| {
-            let mut packed = [0u32; 32];
-            for i in 0..32 {
-                let count = |quarter: usize| word[(32 * quarter + i) % N].count_ones();
-                packed[i] = count(0) | count(1) << 8 | count(2) << 16 | count(3) << 24;
-            }
-            // Lanes end up in another order, which is the same in every plane.
-            let mut planes = [[0u32; 4]; 6];
-            for bit in 0..6 {
-                for row in 0..8 {
-                    for i in 0..4 {
-                        planes[bit][i] |= (packed[4 * row + i] >> bit & 0x0101_0101) << row;
-                    }
-                }
-            }
-            let plane =
-                |bit: usize| planes[bit].iter().fold(0, |all, &part| all << 32 | Mask::from(part));
-            let planes: [Mask; 6] = std::array::from_fn(plane);
-            let having = |bit: usize, count: usize| {
-                if count >> bit & 1 == 1 { planes[bit] } else { !planes[bit] }
-            };
-            let low: [Mask; 8] =
-                std::array::from_fn(|n| having(0, n) & having(1, n) & having(2, n));
-            for eights in [0, 8, 16, 24] {
-                let high = having(3, eights) & having(4, eights) & !planes[5];
-                for ones in 0..if high == 0 { 0 } else { 8 } {
-                    bins[eights + ones] = (high & low[ones]).count_ones() as u8;
-                }
-            }
-            bins[32] = planes[5].count_ones() as u8;
-        },
-    );
-    bins
-}
+const BUFFERED: usize = 512;
 
 #[derive(Default)]
 struct Content {
@@ -80,10 +28,14 @@ struct Content {
 
 impl Content {
     /// Words come in the order in which they first came, so the slot after `last` is likely.
+    #[inline(always)]
     fn slot(&mut self, key: Key, last: usize) -> usize {
-        if self.keys.get(last + 1) == Some(&key) {
-            return last + 1;
-        }
+        let next = last.wrapping_add(1);
+        if self.keys.get(next) == Some(&key) { next } else { self.look_up(key) }
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, key: Key) -> usize {
         *self.slots.entry(key).or_insert_with(|| {
             self.keys.push(key);
             self.counts.iter_mut().for_each(|side| side.push([0; BINS]));
@@ -111,22 +63,33 @@ struct Filler<'a> {
     filling: Filling<'a>,
     cursor: Cursor<'a>,
     position: usize,
-    waiting: Vec<(Key, [u8; BINS])>,
+    waiting: Vec<(Key, Bins)>,
     last: usize,
 }
 
 impl Filler<'_> {
     fn flush(&mut self) {
         let mut content = self.filling.histograms.content.lock().expect("no worker panicked");
-        for (key, bins) in self.waiting.drain(..) {
-            self.last = content.slot(key, self.last);
-            let counts = &mut content.counts[self.filling.side][self.last];
-            counts.iter_mut().zip(bins).for_each(|(count, more)| *count += u32::from(more));
-        }
+        let (waiting, side, mut last) = (&self.waiting, self.filling.side, self.last);
+        self.last = simd::run::<WIDE, _, _>(
+            &mut *content,
+            #[inline(always)]
+            move |content| {
+                for &(key, Bins(bins)) in waiting {
+                    last = content.slot(key, last);
+                    let counts = &mut content.counts[side][last];
+                    *counts = std::array::from_fn(|bin| counts[bin] + u32::from(bins[bin]));
+                }
+                last
+            },
+        );
+        self.waiting.clear();
     }
 }
 
 impl<const N: usize> Taker<N> for Filler<'_> {
+    const TAKES_BINS: bool = true;
+
     fn enter(&mut self, visit: &Visit) {
         self.cursor.enter(visit);
         if self.waiting.len() >= BUFFERED {
@@ -134,14 +97,16 @@ impl<const N: usize> Taker<N> for Filler<'_> {
         }
     }
 
+    #[inline(always)]
     fn next(&mut self) -> Components {
         let Some(position) = self.cursor.advance() else { return 0 };
         self.position = position;
         self.filling.histograms.wanted[position]
     }
 
-    fn take(&mut self, component: usize, index: usize, word: &Lanes<N>, lanes: Mask) {
-        self.waiting.push((key(self.position, component, index), histogram(word, lanes)));
+    #[inline(always)]
+    fn take_bins(&mut self, component: usize, index: usize, bins: &Bins) {
+        self.waiting.push((key(self.position, component, index), *bins));
     }
 }
 

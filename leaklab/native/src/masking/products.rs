@@ -65,11 +65,12 @@ impl<const N: usize> Sink<N> for Gatherer<'_, '_> {
         let Ok(row) = usize::try_from(row) else { return };
         let (centre, out) = (centres[row], &mut self.block[row][self.start..]);
         match samples {
-            Samples::Counts(counts) | Samples::Summed(counts, _) if self.observed == first(N) => {
+            Samples::Counts(counts) if self.observed == first(N) => {
                 let mut centred = Lanes::<N, f32>::default();
                 centred.set(|i| counts[i] as i32 as f32 - centre);
                 out[..N].copy_from_slice(&centred[..]);
             }
+            Samples::Same(count) if self.observed == first(N) => out.fill(count as f32 - centre),
             _ => each(self.observed).for_each(|i| out[i] = samples.get(i) as f32 - centre),
         }
     }

@@ -37,6 +37,7 @@ pub struct Accumulator<'a, const N: usize> {
     exits: Sums,
     channel: usize,
     observed: Mask,
+    traces: u32,
     /// `observed`, spread out when it is not every lane.
     chosen: Lanes<N>,
     scaled: Lanes<N, i32>,
@@ -60,6 +61,7 @@ impl<'a, const N: usize> Accumulator<'a, N> {
             exits,
             channel: 0,
             observed: 0,
+            traces: 0,
             chosen,
             scaled,
         }
@@ -109,6 +111,7 @@ impl<const N: usize> Sink<N> for Accumulator<'_, N> {
         }
         if self.observed != visit.observed {
             (self.observed, self.chosen) = (visit.observed, Lanes::of(visit.observed));
+            self.traces = visit.observed.count_ones();
         }
         self.paths.extend(visit.path);
         self.callers.extend(visit.callers);
@@ -119,7 +122,7 @@ impl<const N: usize> Sink<N> for Accumulator<'_, N> {
             addresses: 0,
             last: last.address,
             next: last.next(),
-            traces: visit.observed.count_ones(),
+            traces: self.traces,
             witness: each(visit.observed).next().map_or(0, |lane| self.numbers[lane]),
         });
         Ok(())
@@ -132,16 +135,11 @@ impl<const N: usize> Sink<N> for Accumulator<'_, N> {
         self.channel = if self.channel + 1 == self.table.channels { 0 } else { self.channel + 1 };
         let chosen = &self.chosen;
         match samples {
-            Samples::Summed(_, sums) if self.observed == first(N) && self.table.order == 1 => {
-                self.sums.push_sums(sums.map(i64::from))
-            }
-            Samples::Counts(counts) | Samples::Summed(counts, _) if self.observed == first(N) => {
+            Samples::Counts(counts) if self.observed == first(N) => {
                 self.sums.push_small::<N>(|i| counts[i])
             }
-            Samples::Counts(counts) | Samples::Summed(counts, _) => {
-                self.sums.push_small::<N>(|i| counts[i] & chosen[i])
-            }
-            Samples::Zero => self.sums.push_sums([0; 2]),
+            Samples::Counts(counts) => self.sums.push_small::<N>(|i| counts[i] & chosen[i]),
+            Samples::Same(count) => self.sums.push_same(count, self.traces),
             Samples::Real(values) => {
                 // Adding this leaves the nearest whole number in the low bits.
                 const ROUNDER: f64 = (3u64 << 51) as f64;
@@ -151,6 +149,12 @@ impl<const N: usize> Sink<N> for Accumulator<'_, N> {
                 self.sums.push(&self.scaled);
             }
         }
+    }
+
+    fn sums(&mut self, addresses: &[u32]) -> Option<&mut Vec<[i64; 2]>> {
+        let sums = self.sums.of_first_order()?;
+        self.addresses.extend(addresses);
+        Some(sums)
     }
 
     /// Sums a small number that tells the targets apart, so that a branch can be tested too.

@@ -55,6 +55,22 @@ impl Sums {
         }
     }
 
+    /// Lends the columns, to be appended to, if they have no higher sums.
+    pub fn of_first_order(&mut self) -> Option<&mut Vec<[i64; 2]>> {
+        (self.width == 0).then_some(&mut self.low)
+    }
+
+    /// Appends a column in which `traces` have one value, up to 2^15.
+    pub fn push_same(&mut self, value: u32, traces: u32) {
+        let (value, traces) = (i64::from(value), i64::from(traces));
+        self.low.push([traces * value, traces * value * value]);
+        let mut power = i128::from(traces * value * value);
+        for _ in 0..self.width {
+            power *= i128::from(value);
+            self.high.push(power);
+        }
+    }
+
     /// Appends a column of values from 0 to 2^14, with zero in the lanes that take no part.
     #[inline(never)]
     pub fn push_small<const N: usize>(&mut self, value: impl Fn(usize) -> u32) {
