@@ -41,7 +41,7 @@ class Plan:
     """Scales the work that may be spent on tuples, on probing and on rare instructions."""
     power: bool = True
     distributions: bool = False
-    """As the gate does: for a target with shares, also test the distribution of each word."""
+    """As the gate does: for a masked target, also test the distribution of each word."""
     probing: bool = False
     follows_shares: bool = False
     """No order was asked for, so test the one that the target's shares claim."""

@@ -32,6 +32,8 @@ from leaklab._support.files import MIB
 
 #: At a budget of 1, for one set of classes: sets of bits times traces, and words.
 _MOST_PARITIES, _MOST_WORDS = 4e11, 100_000
+#: Without --probing, single bits alone are tested: of so many words at most, on so many traces.
+_WORDS_UNASKED, _TRACES_UNASKED = 10_000, 2048
 _TILE, _SETS_AT_ONCE = 2048, 1 << 13
 Bits = NDArray[np.uint64]
 Sets = NDArray[np.int64]
@@ -45,8 +47,14 @@ class Probing:
     ) -> None:
         self._campaign, self._detector, self._sets = campaign, detector, list[Sets]()
         chosen = campaign.positions.varies & ~detector.leaking
-        self.shortfall = max(float(chosen.sum() / (_MOST_WORDS * plan.budget)), 1)
-        if self.shortfall > 1:
+        self._traces, most_words = campaign.traces, _MOST_WORDS
+        if not plan.probing:
+            chosen &= ~detector.leaking.any(axis=1, keepdims=True)
+            self._traces, most_words = min(campaign.traces, _TRACES_UNASKED), _WORDS_UNASKED
+        is_whole = self._traces == campaign.traces
+        self._counts = campaign.counts if is_whole else [self._traces // 2] * campaign.groups
+        self.shortfall = max(float(chosen.sum() / (most_words * plan.budget)), 1)
+        if self.shortfall > 1 or not chosen.any():
             return
         histograms = _native.Histograms(wanted_components(campaign, chosen))
         fill(campaign, histograms, range(2 * BATCH), 0, 0)
@@ -65,6 +73,8 @@ class Probing:
         most = int(_MOST_PARITIES * plan.budget / sum(campaign.counts))
         alone, every = np.unique(self._first)[:, np.newaxis], np.arange(32)
         self._add(alone, every[:, np.newaxis], most)
+        if not plan.probing:
+            return
         self._add(alone.repeat(2, axis=1), np.column_stack(np.triu_indices(32, 1)), most)
         for tuples in choice.tuples if choice else ():
             assert choice
@@ -120,7 +130,7 @@ class Probing:
         return odd
 
     def _compared(self, odd: dict[int, Reals], pair: Pair) -> tuple[Reals, Reals]:
-        groups = [(self._campaign.counts[group], np.stack([odd[group]] * 2)) for group in pair]
+        groups = [(self._counts[group], np.stack([odd[group]] * 2)) for group in pair]
         t, evidence = _native.test_sums(groups)
         return t.ravel(), evidence.ravel().astype(np.float64)
 
@@ -129,7 +139,7 @@ class Probing:
         campaign = self._campaign
         if not (tests := sum(map(len, self._sets)) * len(campaign.pairs)):
             return [], 0
-        counted = self._count(self._sets, range(campaign.traces), range(campaign.groups))
+        counted = self._count(self._sets, range(self._traces), range(campaign.groups))
         judged = (
             self._judge(sets, odd, pair, tests * self._detector.parts)
             for sets, odd in zip(self._sets, counted, strict=True)
@@ -147,14 +157,14 @@ class Probing:
         positions, channels = self._positions[sets // 32], self._channels[sets // 32]
         excuses = self._detector.excused[positions].min(axis=1)
         if (doubts := ~confirmed & (excuses == NONE)).any():
-            (fresh,) = self._count([sets[doubts]], campaign.fresh_numbers(), pair)
+            (fresh,) = self._count([sets[doubts]], campaign.fresh_numbers()[: self._traces], pair)
             count = doubts.sum() * len(campaign.pairs) * len(self._sets) * self._detector.parts
             needed = statistics.evidence_needed(count, campaign.dependent)
             confirmed[doubts] = self._compared(fresh, pair)[1] > needed
-        shares = [odd[group][found] / campaign.counts[group] for group in pair]
+        shares = [odd[group][found] / self._counts[group] for group in pair]
         gaps = np.abs(shares[0] - shares[1])
         orders = 1 + np.count_nonzero(np.diff(sets // 32, axis=1), axis=1)
-        reciprocals = np.full(len(found), sum(1 / campaign.counts[group] for group in pair))
+        reciprocals = np.full(len(found), sum(1 / self._counts[group] for group in pair))
         own = positions[:, -1], channels[:, -1], orders
         exceedances = Exceedances(*own, t, evidence, confirmed, gaps, gaps / np.abs(t), reciprocals)
         return [

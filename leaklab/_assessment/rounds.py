@@ -27,7 +27,7 @@ from leaklab._assessment.sums import PositionSums, Reals, SimulatedTimeSums
 from leaklab._assessment.tuple_choice import choose_tuples
 from leaklab._assessment.tuples import most_tuples, tuple_hits
 from leaklab._findings.excuses import NONE, Excuses
-from leaklab._inputs.classes import Classes, FixedVersusRandom, has_shares
+from leaklab._inputs.classes import Classes, FixedVersusRandom, is_masked
 from leaklab._inputs.population import Batch
 from leaklab._simulation.bench import Bench
 from leaklab._support.files import MIB
@@ -99,7 +99,7 @@ def examine(
     setup, sums = campaign.bench.setup, campaign.sums
     by_position = isinstance(sums, PositionSums)
     is_shared = (
-        by_position and plan.power and plan.has_secret_classes and has_shares(setup.target.manifest)
+        by_position and plan.power and plan.has_secret_classes and is_masked(setup.target.manifest)
     )
     has_words = by_position and bool(setup.model.weights)
     # Where the data flow cannot choose the pairs, or a distance is given, all near ones are tried.
@@ -111,7 +111,8 @@ def examine(
         plan.across > 1 and not is_near,
         plan.distributions and is_shared and has_words,
     )
-    parts *= 1 + has_tuples + has_distributions + plan.probing + (is_shared and plan.thorough)
+    has_bits = plan.probing or has_distributions
+    parts *= 1 + has_tuples + has_distributions + has_bits + (is_shared and plan.thorough)
     detector = Detector(campaign, excuses, products.tests if products else 0, parts)
     hits = detector.hits + (products.run(detector) if products else []) if plan.power else []
     is_decided = leaks.fails or any(hit.confirmed and hit.excuse == NONE for hit in hits)
@@ -139,14 +140,14 @@ def examine(
         shortfalls[f"not every tuple of samples was tested at order {plan.across}"] = (
             choice.shortfall
         )
-    if plan.probing:
+    if has_bits:
         if not has_words:
             raise LeaklabError(
                 "--probing tests the bits of components; choose a model that has weights"
             )
         probing = Probing(campaign, detector, choice, plan)
         add(*probing.run())
-        shortfalls["not every set of bits was probed"] = probing.shortfall
+        shortfalls["not every set of bits was probed"] = probing.shortfall if plan.probing else 1
     branches, tested, emulated = detector.branches(), None, sum(campaign.counts)
     is_decided = is_decided or any(hit.confirmed and hit.excuse == NONE for hit in hits)
     # Code that is rare because the secret decides a branch is that finding's doing.

@@ -154,3 +154,17 @@ def test_a_measurement_chain_loses_no_check(firmware, tmp_path):
     (finding,) = result.findings
     assert finding.components == ("result", "register") and finding.paths and finding.transitions
     assert result.to_json()["separate"] is True
+
+
+def test_masks_that_the_firmware_draws_itself_are_tested_too(firmware):
+    code = "ldr r3, [r1]; sbfx r3, r3, #0, #1; ldr r1, [r0]; eor r1, r3; masked: mov r2, r1; end: bx lr"
+    buffers = BUFFERS.replace(", shares = 2", "")
+    (finding,) = gate(firmware, code, buffers, window="masked..end").findings
+    assert finding.test == "distribution"
+
+
+def test_one_weak_bit_of_a_word_needs_no_flag(firmware):
+    # One bit of the mask is set a quarter of the time, which moves the mean weight by an eighth.
+    code = f"ldrd r3, r2, [r1]; orn r2, r2, #4; and r3, r2; {REMASK}"
+    (finding,) = gate(firmware, code, traces=4000).findings
+    assert (finding.test, finding.instruction) == ("bits", "eor.w r1, r1, r3")
