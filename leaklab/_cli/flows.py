@@ -29,11 +29,17 @@ def run(
     engine: Annotated[str | None, Option(metavar="lockstep|unicorn|renode|qemu")] = None,
     model: Annotated[
         list[str] | None,
-        Option(metavar="value|transition|pipeline|elmo|FILE", help="May be repeated."),
+        Option(metavar="NAME|FILE", help="May be repeated."),
     ] = None,
     coefficients: Annotated[str | None, Option(metavar="m0|lpc|m3|FILE", help="For ELMO.")] = None,
     noise: Annotated[list[float] | None, Option(metavar="SIGMA", help="May be repeated.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Decides every random value.")] = None,
+    data: Annotated[
+        Path | None, Option(metavar="DIR", help="For silicon: the authors' repositories.")
+    ] = None,
+    download: Annotated[
+        bool, Option("--download", help="For silicon: fetch the authors' files.")
+    ] = False,
     fresh: Annotated[bool, Option("--fresh", help="Reuse nothing from an earlier run.")] = False,
     results: Annotated[
         Path | None, Option(metavar="DIR", help="Copy tables and figures to DIR/WORKFLOW.")
@@ -54,6 +60,8 @@ def run(
             coefficients=coefficients,
             noises=noise,
             seed=seed,
+            data=data,
+            download=download,
             fresh=fresh,
             results=results,
             progress=progress or _log_progress,

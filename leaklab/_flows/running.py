@@ -75,6 +75,8 @@ def run(
     coefficients: PathLike | None = None,
     noises: Sequence[float] | None = None,
     seed: int | None = None,
+    data: PathLike | None = None,
+    download: bool = False,
     fresh: bool = False,
     results: PathLike | None = None,
     progress: Progress | None = None,
@@ -82,7 +84,7 @@ def run(
     """Run a workflow into `out`, by default `leaklab-out/WORKFLOW`, reusing what is still valid.
 
     `workflow` may be a study: a YAML file of settings for `compare`. `config`, a YAML file or a
-    mapping, overrides the workflow's settings, and `engine` to `seed` override that.
+    mapping, overrides the workflow's settings, and `engine` to `download` override that.
     `fresh` reuses nothing. The tables and figures are copied to `results/WORKFLOW`
     if `results` is given. `profile` is a Snakemake profile's folder.
     """
@@ -101,6 +103,8 @@ def run(
         "coefficients": coefficients and os.fspath(coefficients),
         "noises": noises and list(noises),
         "seed": seed,
+        "data": data and os.fspath(data),
+        "download": download or None,
     }
     is_file = config is not None and not isinstance(config, Mapping)
     base = Path(cast(PathLike, config)).absolute().parent if is_file else Path.cwd()
@@ -134,9 +138,8 @@ def run(
 
 def _provenance(settings: Settings) -> dict[str, Any]:
     versions = versions_of("leaklab", "ziglang", "numpy", "scalib", "keras", "unicorn")
-    if reuse := settings.get("reuse"):
-        # This file is published, and each reused table's digest stands beside the table.
-        settings = settings | {"reuse": Path(reuse).name}
+    # This file is published. Digests, rather than paths, say what these folders held.
+    settings = settings | {k: Path(settings[k]).name for k in ("reuse", "data") if settings.get(k)}
     return {"format_version": 1, "versions": versions, "settings": settings}
 
 
@@ -155,7 +158,7 @@ def _anchored(settings: Mapping[str, Any], folder: Path) -> Settings:
         return str(folder / text) if is_file and text.lower() not in bundled_models() else text
 
     def setting(key: str, value: Any) -> Any:
-        if key == "reuse" and isinstance(value, str | os.PathLike):
+        if key in ("reuse", "data") and isinstance(value, str | os.PathLike):
             return str(folder / value)
         if key in ("models", "coefficients", "target", "targets", "labels"):
             return anchored(value)

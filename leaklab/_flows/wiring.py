@@ -96,7 +96,7 @@ def _firmware(target: str, compiler: str | None, opt: str | None, core: str | No
 @functools.cache
 def _model(model: str, coefficients: str | None) -> str:
     loaded = load_model(model, None, coefficients)
-    return _digest(repr((loaded.weights, loaded.elmo, loaded.noise, loaded.chain)))
+    return _digest(repr((loaded.weights, loaded.elmo, loaded.noise, loaded.chain, loaded.time)))
 
 
 def _digest(*parts: str | bytes) -> str:

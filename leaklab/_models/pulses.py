@@ -78,8 +78,9 @@ class TimeBase(Section):
         instruction, cycle = timeline.beats()
         if not len(cycle):
             return np.empty(0)
-        by_cycle = np.zeros((int(timeline.cycles.sum()), len(shapes)))
-        by_cycle[cycle] = (timeline.counts / np.bincount(instruction)[:, np.newaxis])[instruction]
+        shared = (timeline.counts / np.bincount(instruction)[:, np.newaxis])[instruction]
+        length = int(timeline.cycles.sum())
+        by_cycle = np.column_stack([np.bincount(cycle, counts, length) for counts in shared.T])
         trace = np.zeros((len(by_cycle) + shapes.shape[1] - 1, self.samples_per_cycle))
         for lag in range(shapes.shape[1]):
             # Unlike a matrix product, this adds in the same order on every machine.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -13,22 +15,25 @@ _CYCLES_SHOWN = 70
 
 
 def fit_figure(fit: FitRecord) -> Figure:
-    title = f"{fit.explained_variance:.1%} of the variance explained"
-    if not fit.time:
-        figure, [[axes]] = new_figure(width=6)
-        errors = [2 * error for error in fit.errors.values()]
-        axes.bar(list(fit.weights), list(fit.weights.values()), 0.6, yerr=errors)
-        label(axes, title, y="weight")
-        return figure
+    if fit.time:
+        return capture_figure(fit.time, fit.weights, fit.explained_variance)
+    figure, [[axes]] = new_figure(width=6)
+    errors = [2 * error for error in fit.errors.values()]
+    axes.bar(list(fit.weights), list(fit.weights.values()), 0.6, yerr=errors)
+    label(axes, f"{fit.explained_variance:.1%} of the variance explained", y="weight")
+    return figure
+
+
+def capture_figure(time: InTime, weights: Mapping[str, float], explained: float) -> Figure:
     figure, [[overlay], [pulses], [stalls]] = new_figure(3, height=8)
-    _draw_overlay(overlay, fit.time, title)
-    base = fit.time.base
-    for name, weight in fit.weights.items():
-        pulse = weight * np.array(base.pulses[name])
-        pulses.plot(np.arange(len(pulse)) / base.samples_per_cycle - base.lead, pulse, label=name)
+    _draw_overlay(overlay, time, f"{explained:.1%} of the variance explained")
+    for index, (name, weight) in enumerate(weights.items()):
+        pulse = weight * np.array(time.base.pulses[name])
+        cycles = np.arange(len(pulse)) / time.base.samples_per_cycle - time.base.lead
+        pulses.plot(cycles, pulse, "-" if index < len(COLOURS) else "--", label=name)
     label(pulses, "The pulse of one bit", "cycles after the instruction", "signal")
     pulses.legend(frameon=False, fontsize=8.5, loc="upper left", bbox_to_anchor=(1, 1))
-    _draw_stalls(stalls, fit.time)
+    _draw_stalls(stalls, time)
     return figure
 
 
