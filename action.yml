@@ -14,6 +14,11 @@ inputs:
   annotations:
     description: Marks new leaks on their lines. Set it to false if you upload the SARIF file.
     default: "true"
+  packages:
+    description: >-
+      Python packages to add to the light install, separated by spaces. The default is the compiler,
+      which a manifest that names an ELF does not need.
+    default: ziglang
   folder:
     description: Where leaklab.sarif, leaklab.xml and leaklab.html are written.
     default: leaklab-out
@@ -26,14 +31,45 @@ runs:
       with:
         python-version: "3.11"
         update-environment: false
-    - name: Install leaklab
+    - name: Name this version of leaklab
+      id: version
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
+        PACKAGES: ${{ inputs.packages }}
+      run: |
+        cd "$GITHUB_ACTION_PATH"
+        digest=$({
+          echo "$PYTHON $PACKAGES $RUNNER_TEMP ${ImageOS:-}"
+          find ./*.toml constraints.txt emulation leakage_models leaklab targets workflows -type f \
+            -print0 | sort -z | xargs -0 sha256sum
+        } | sha256sum)
+        echo "key=leaklab-$RUNNER_ARCH-${digest%% *}" >>"$GITHUB_OUTPUT"
+    - uses: actions/cache/restore@v4
+      id: cache
+      with:
+        path: ${{ runner.temp }}/leaklab
+        key: ${{ steps.version.outputs.key }}
+    - name: Install leaklab
+      if: steps.cache.outputs.cache-hit != 'true'
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+        PACKAGES: ${{ inputs.packages }}
       run: |
         "$PYTHON" -m venv --clear "$RUNNER_TEMP/leaklab"
-        "$RUNNER_TEMP/leaklab/bin/pip" install --quiet \
-          --constraint "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH"
+        pip=("$RUNNER_TEMP/leaklab/bin/python" -m pip install --quiet)
+        read -r -a packages <<<"${PACKAGES//$'\n'/ }"
+        "${pip[@]}" "pip>=25.1"
+        "${pip[@]}" --constraint "$GITHUB_ACTION_PATH/constraints.txt" \
+          --group "$GITHUB_ACTION_PATH/pyproject.toml:gate" "${packages[@]}"
+        "${pip[@]}" --no-deps "$GITHUB_ACTION_PATH"
+    # Now, since a job whose gate fails would save nothing at its end.
+    - uses: actions/cache/save@v4
+      if: steps.cache.outputs.cache-hit != 'true'
+      with:
+        path: ${{ runner.temp }}/leaklab
+        key: ${{ steps.version.outputs.key }}
     - name: Check for leaks
       id: check
       shell: bash

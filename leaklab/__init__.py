@@ -107,7 +107,10 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'leaklab' has no attribute {name!r}")
-    module = importlib.import_module(f"leaklab.{_HOMES[name]}")
+    from leaklab._support.installed import naming_what_is_missing
+
+    with naming_what_is_missing():
+        module = importlib.import_module(f"leaklab.{_HOMES[name]}")
     return getattr(module, "execute" if name == "exec" else name)
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from leaklab import _native
 from leaklab._models import elmo_files
 from leaklab._simulation import engines
+from leaklab._support.installed import how_to_add
 from leaklab._target import compiler
 from leaklab._target.cores import DEFAULT_CORE
 from leaklab.errors import LeaklabError
@@ -35,10 +36,10 @@ class Check:
 def doctor() -> list[Check]:
     """Start each compiler and engine, and look for ELMO's files without downloading them."""
     compilers = {
-        "clang": "install it with `pip install ziglang`",
-        "gcc": "run `make engines`, or install arm-none-eabi-gcc and put it on the PATH",
+        "clang": how_to_add("ziglang"),
+        "gcc": "put arm-none-eabi-gcc on the PATH, as by `apt-get install gcc-arm-none-eabi`",
     }
-    remedies = {"lockstep": "unset LEAKLAB_VECTORS, or reinstall leaklab", **engines.REMEDIES}
+    remedies = {name: engines.remedy(name) for name in engines.ENGINES}
     download = "it is downloaded on first use; or put it in a folder named by LEAKLAB_ELMO_DIR"
     return [
         *(_check(name, _compiler_version, name, compilers[name]) for name in compiler.COMPILERS),

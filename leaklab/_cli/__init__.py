@@ -18,6 +18,7 @@ from leaklab._cli.options import command
 from leaklab._cli.terminal import emit, show
 from leaklab._support.endings import crash, leave_cleanly_on_signals
 from leaklab._support.files import printable
+from leaklab._support.installed import naming_what_is_missing
 from leaklab._support.ledger import one_run, reserve
 from leaklab.errors import LeaklabError
 
@@ -58,7 +59,7 @@ def _guarded(name: str, function: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(function)
     def run(**given: Any) -> None:
         try:
-            with one_run():
+            with naming_what_is_missing(), one_run():
                 reserve(given, may_be_handwritten=["out"] * (name in _WRITING_TOML))
                 function(**given)
         except (LeaklabError, typer.Exit, typer.BadParameter, SystemExit, KeyboardInterrupt):

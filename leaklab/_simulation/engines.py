@@ -6,25 +6,37 @@ import hashlib
 import importlib.util
 import os
 import re
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
 from typing import Any
 
+import platformdirs
+
 from leaklab import _native
 from leaklab._support.cache import cache_directory
+from leaklab._support.installed import how_to_add
 from leaklab.errors import LeaklabError
 
 ENGINES = ("lockstep", "unicorn", "renode", "qemu")
-REMEDIES = {
-    "unicorn": "install it with `pip install unicorn`",
-    "renode": "run `make engines`, or install Renode and name its program in LEAKLAB_RENODE",
-    "qemu": "run `make engines`, or install qemu-system-arm and put it on the PATH",
-}
-
 _PROGRAMS = {"renode": ("Renode", "renode"), "qemu": ("QEMU", "qemu-system-arm")}
-_OWN_PREFIXES = Path(__file__).parents[2] / ".engines"
+#: Where `make engines` puts programs in a checkout, and where a user of a package may.
+_PREFIXES = (Path(__file__).parents[2] / ".engines", platformdirs.user_data_path("leaklab"))
 _PATIENCE = 30.0
+
+
+def remedy(engine: str) -> str:
+    """How to get an engine, from an installed package too."""
+    if engine == "renode":
+        prefix = shlex.quote(str(_PREFIXES[-1] / engine))
+        return (
+            f"run `micromamba create -p {prefix} --override-channels -c conda-forge "
+            "renode-cli=1.16`, or name its program in LEAKLAB_RENODE"
+        )
+    if engine == "qemu":
+        return "install qemu-system-arm, as by `apt-get install qemu-system-arm`"
+    return how_to_add(engine) or "unset LEAKLAB_VECTORS, or reinstall leaklab"
 
 
 def describe(engine: str) -> dict[str, Any]:
@@ -55,13 +67,12 @@ def locate(engine: str) -> Path:
     if engine == "unicorn":
         return _unicorn_library()
     (title, program), variable = _PROGRAMS[engine], f"LEAKLAB_{engine.upper()}"
+    places = [program, *(str(prefix / engine / "bin" / program) for prefix in _PREFIXES)]
     if named := os.environ.get(variable):
         if not (found := shutil.which(named)):
             raise LeaklabError(f"{variable} is {named!r}, which is not a program")
-    elif not (
-        found := shutil.which(program) or shutil.which(_OWN_PREFIXES / engine / "bin" / program)
-    ):
-        raise LeaklabError(f"{title} is missing; {REMEDIES[engine]}")
+    elif not (found := next(filter(None, map(shutil.which, places)), None)):
+        raise LeaklabError(f"{title} is missing; {remedy(engine)}")
     return Path(found).absolute()
 
 
@@ -129,4 +140,4 @@ def _unicorn_library() -> Path:
     for name in ("libunicorn.so.2", "libunicorn.2.dylib", "unicorn.dll"):
         if folder and (folder / name).is_file():
             return folder / name
-    raise LeaklabError(f"Unicorn is missing; {REMEDIES['unicorn']}")
+    raise LeaklabError(f"Unicorn is missing; {remedy('unicorn')}")

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
+from leaklab._support.installed import naming_what_is_missing
 from leaklab._support.ledger import one_run, reserve
 from leaklab.errors import LeaklabError
 
@@ -45,7 +46,7 @@ def guards_files(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def guarded(*arguments: P.args, **keywords: P.kwargs) -> R:
-        with one_run() as ledger:
+        with naming_what_is_missing(), one_run() as ledger:
             for value in (*arguments, *keywords.values()):
                 ledger.inputs |= _INPUTS_OF.get(id(value), frozenset())
             # A function checks for itself what its `out` ends in.

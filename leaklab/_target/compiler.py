@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from leaklab._support.files import read_bytes
+from leaklab._support.installed import how_to_add
 from leaklab._target.cores import find_core
 from leaklab._target.firmware import MOST_IMAGE_BYTES
 from leaklab._target.images import is_unlinked
@@ -116,7 +117,7 @@ def find_toolchain(compiler: str, core: str) -> Toolchain:
         package = importlib.util.find_spec("ziglang")
         zig = package and package.origin and shutil.which("zig", path=Path(package.origin).parent)
         if not zig:
-            raise LeaklabError("Clang is missing; install it with `pip install ziglang`")
+            raise LeaklabError(f"Clang is missing; {how_to_add('ziglang')}")
         # The bare Clang and LLD inside zig: `zig cc` would first build its own run-time library.
         headers = str(Path(zig).parent / "lib" / "include")
         return Toolchain(

@@ -140,7 +140,7 @@ def test_a_missing_emulator_names_the_remedy(aes, engine, monkeypatch, tmp_path)
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv(f"LEAKLAB_{engine.upper()}", raising=False)
     monkeypatch.setattr(engines, "_OWN_PREFIXES", tmp_path)
-    with pytest.raises(leaklab.LeaklabError, match="is missing; run `make engines`"):
+    with pytest.raises(leaklab.LeaklabError, match=r"is missing; .*`(micromamba|apt-get) "):
         leaklab.exec(aes, engine=engine)
     monkeypatch.setenv(f"LEAKLAB_{engine.upper()}", str(tmp_path / "nothing"))
     with pytest.raises(leaklab.LeaklabError, match="which is not a program"):
@@ -244,5 +244,5 @@ def test_the_doctor_tells_what_works_and_how_to_get_the_rest(cli, monkeypatch, t
         check["name"]: check for check in json.loads(cli("doctor", "--json").stdout)["checks"]
     }
     assert all(checks[name]["usable"] for name in ("clang", "lockstep", "unicorn", "qemu"))
-    assert not checks["renode"]["usable"] and "make engines" in checks["renode"]["remedy"]
-    assert "make engines" in cli("doctor").stdout
+    assert not checks["renode"]["usable"] and "micromamba create" in checks["renode"]["remedy"]
+    assert "micromamba create" in cli("doctor").stdout
