@@ -139,7 +139,7 @@ def test_semihosting_is_a_fault(firmware, external, tmp_path):
 def test_a_missing_emulator_names_the_remedy(aes, engine, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv(f"LEAKLAB_{engine.upper()}", raising=False)
-    monkeypatch.setattr(engines, "_OWN_PREFIXES", tmp_path)
+    monkeypatch.setattr(engines, "_PREFIXES", [tmp_path])
     with pytest.raises(leaklab.LeaklabError, match=r"is missing; .*`(micromamba|apt-get) "):
         leaklab.exec(aes, engine=engine)
     monkeypatch.setenv(f"LEAKLAB_{engine.upper()}", str(tmp_path / "nothing"))
