@@ -14,7 +14,7 @@ from leaklab._attacks.request import Allowed, Intermediate, Offer, Request, Sett
 from leaklab._experiments.recording import record
 from leaklab._simulation.bench import population_of
 from leaklab._simulation.setup import Options, Setup
-from leaklab._support.arguments import takes_numpy
+from leaklab._support.arguments import public_verb
 from leaklab._support.files import suggest
 from leaklab._support.plugins import load_function
 from leaklab._target.catalogue import operations_of
@@ -56,7 +56,7 @@ class AttackOptions(Options, Settings, total=False):
     pass
 
 
-@takes_numpy
+@public_verb
 def attack(
     name: str,
     target: TargetLike | Stored,

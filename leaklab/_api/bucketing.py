@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from leaklab._support.arguments import takes_numpy
+from leaklab._support.arguments import public_verb
 from leaklab._timing.bucketing.solver import Configuration, Question
 from leaklab.errors import LeaklabError
 
@@ -54,7 +54,7 @@ class Bucketing:
         return progress_figure(frame, "Configurations of equal security")
 
 
-@takes_numpy
+@public_verb
 def bucketing(
     *,
     reference_bits: int = 2048,

@@ -16,7 +16,7 @@ from leaklab._gate.check import Policy, judge
 from leaklab._gate.record import GateRecord
 from leaklab._gate.triage import statements
 from leaklab._simulation.setup import Options, Setup
-from leaklab._support.arguments import guards_files, takes_numpy
+from leaklab._support.arguments import guards_files, public_verb
 from leaklab._support.files import to_json, write_text
 from leaklab._target.target import TargetLike
 from leaklab.errors import LeaklabError
@@ -93,7 +93,7 @@ class Gate(GateRecord):
             write_gate(self, Path(report))
 
 
-@takes_numpy
+@public_verb
 def check(
     *targets: TargetLike,
     baseline: File = None,

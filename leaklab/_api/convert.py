@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from leaklab._api.tracing import Traces
-from leaklab._support.arguments import takes_numpy
+from leaklab._support.arguments import public_verb
 from leaklab._support.ledger import reserve
 from leaklab._support.plugins import Function, load_function
 from leaklab._tracefiles.classes import labels_of
@@ -26,7 +26,7 @@ PathLike = str | os.PathLike[str]
 _ATTACK_SHARE = 6
 
 
-@takes_numpy
+@public_verb
 def convert(
     source: Stored,
     out: PathLike,

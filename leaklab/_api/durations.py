@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Unpack, cast
 
 from leaklab._simulation.setup import Options, Progress, RunOptions, Setup, check_trace_count
-from leaklab._support.arguments import takes_numpy
+from leaklab._support.arguments import public_verb
 from leaklab._target.target import TargetLike
 from leaklab._timing.durations import MEASURES, TimingRecord, measure_durations
 
@@ -42,7 +42,7 @@ class Timing(TimingRecord):
         return figure
 
 
-@takes_numpy
+@public_verb
 def timing(
     target: TargetLike,
     *,

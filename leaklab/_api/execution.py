@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Unpack, cast
 
 from leaklab._simulation.execution import ExecutionRecord, run_once
 from leaklab._simulation.setup import Options, RunOptions, Setup
-from leaklab._support.arguments import takes_numpy
+from leaklab._support.arguments import public_verb
 from leaklab._target.target import TargetLike
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ class Execution(ExecutionRecord):
         return pd.DataFrame(rows, columns=["buffer", "size", "value"])
 
 
-@takes_numpy
+@public_verb
 def execute(target: TargetLike, **options: Unpack[RunOptions]) -> Execution:
     """Run the target once. Inputs not given take their `fixed` value, or one from the seed."""
     return Execution(**vars(run_once(Setup.of(target, cast(Options, options)))))

@@ -17,7 +17,7 @@ from leaklab._fitting.record import FitRecord
 from leaklab._fitting.weights import fit_weights
 from leaklab._models.components import COMPONENTS, IN_CAPTURES
 from leaklab._simulation.setup import Options, Progress, RunOptions, Setup
-from leaklab._support.arguments import guards_files, takes_numpy
+from leaklab._support.arguments import guards_files, public_verb
 from leaklab._support.files import suggest, write_text
 from leaklab._target.target import TargetLike
 from leaklab._tracefiles.reader import Fields, Stored, open_traces
@@ -75,7 +75,7 @@ class Fit(FitRecord):
         write_text(Path(path), tomlkit.dumps(content))
 
 
-@takes_numpy
+@public_verb
 def fit(
     target: TargetLike,
     file: Stored,
@@ -116,10 +116,10 @@ def fit(
                 f"{source.path}, not {count:,}"
             )
         setup = as_recorded(setup, source, window)
+        sound = screened(source, count)
         if samples_per_cycle is None:
-            found = fit_weights(setup, source, names, count)
+            found = fit_weights(setup, sound, names, sound.traces)
         else:
-            sound = screened(source, count)
             sound = sound if shift is None else aligned(sound, shift)[0]
             found = fit_in_time(setup, sound, names, sound.traces, samples_per_cycle)
     result = Fit(**vars(found))

@@ -11,7 +11,7 @@ from leaklab._api.snr import snr
 from leaklab._api.tvla import tvla
 from leaklab._experiments.replaying import ReplayRecord, Verbs, run_again
 from leaklab._simulation.setup import Options
-from leaklab._support.arguments import takes_numpy
+from leaklab._support.arguments import public_verb
 from leaklab._target.target import TargetLike
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Replay(ReplayRecord):
         return pd.DataFrame(self.rows(), columns=["figure", "recorded", "replayed"])
 
 
-@takes_numpy
+@public_verb
 def replay(
     experiment: str | os.PathLike[str],
     *,

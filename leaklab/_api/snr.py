@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Unpack, cast
 from leaklab._api.recorded import recorded_by
 from leaklab._assessment.snr import SnrRecord, simulated_snr, stored_snr
 from leaklab._simulation.setup import Options, Setup, check_trace_count
-from leaklab._support.arguments import takes_numpy
+from leaklab._support.arguments import public_verb
 from leaklab._support.plugins import Function, load_function
 from leaklab._target.target import TargetLike
 from leaklab._tracefiles.reader import Fields, Stored, is_stored, open_traces, refuse_emulation
@@ -34,7 +34,7 @@ class SignalToNoise(SnrRecord):
         return snr_figure(self)
 
 
-@takes_numpy
+@public_verb
 def snr(
     target: TargetLike | Stored,
     *,

@@ -12,7 +12,7 @@ import numpy as np
 
 from leaklab._simulation.setup import Options, Setup, check_trace_count
 from leaklab._simulation.streaming import stream
-from leaklab._support.arguments import takes_numpy
+from leaklab._support.arguments import public_verb
 from leaklab._support.files import MIB
 from leaklab._support.ledger import Ledger, one_run
 from leaklab._target.target import TargetLike
@@ -56,7 +56,7 @@ def _first_of(path: Path) -> int | None:
     return None
 
 
-@takes_numpy
+@public_verb
 def trace(
     target: TargetLike,
     *,

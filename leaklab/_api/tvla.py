@@ -12,7 +12,7 @@ from leaklab._assessment.controls import assess
 from leaklab._assessment.plan import Plan
 from leaklab._assessment.stored import assess_stored
 from leaklab._simulation.setup import Options, Setup
-from leaklab._support.arguments import takes_numpy
+from leaklab._support.arguments import public_verb
 from leaklab._support.plugins import Function
 from leaklab._target.target import TargetLike
 from leaklab._tracefiles.reader import Fields, Stored, is_stored, open_traces, refuse_emulation
@@ -31,7 +31,7 @@ _INTERNAL = (
 )
 
 
-@takes_numpy
+@public_verb
 def tvla(
     target: TargetLike | Stored,
     *,

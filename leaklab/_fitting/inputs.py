@@ -42,6 +42,7 @@ def batch_of(
     """What the firmware saw in these rows. `draws_masks` makes up masks that are not stored."""
     first = source.provenance.get("first")
     first = first if isinstance(first, int) and 0 <= first <= (1 << 32) - source.traces else 0
+    rows = rows if source.numbers is None else source.numbers[rows].astype(np.uint32)
     numbers, population = rows + np.uint32(first), population_of(setup)
     has_masks = draws_masks or not setup.masks or bool(source.provenance)
     buffers = setup.target.manifest.buffers

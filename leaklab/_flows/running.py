@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import platformdirs
 
@@ -26,7 +26,7 @@ from leaklab._flows.step import CASES, GATHERED
 from leaklab._models.model import bundled_models
 from leaklab._simulation import engines
 from leaklab._simulation.setup import Progress, usable_cores
-from leaklab._support.arguments import takes_numpy
+from leaklab._support.arguments import public_verb
 from leaklab._support.cache import cache_directory, is_writable
 from leaklab._support.files import read_text, to_json, write_text
 from leaklab._support.installed import versions_of
@@ -61,7 +61,7 @@ class Run:
         return pd.read_csv(self.summary)
 
 
-@takes_numpy
+@public_verb
 def run(
     workflow: PathLike = "compare",
     *,
@@ -106,9 +106,10 @@ def run(
         "data": data and os.fspath(data),
         "download": download or None,
     }
-    is_file = config is not None and not isinstance(config, Mapping)
-    base = Path(cast(PathLike, config)).absolute().parent if is_file else Path.cwd()
-    given = _anchored(read_yaml(Path(cast(PathLike, config))) if is_file else config or {}, base)
+    if config is None or isinstance(config, Mapping):
+        given = _anchored(config or {}, base := Path.cwd())
+    else:
+        given = _anchored(read_yaml(Path(config)), base := Path(config).absolute().parent)
     given |= _anchored({k: v for k, v in flags.items() if v not in (None, [])}, Path.cwd())
     given |= {"workflow": workflow, "quick": quick or given.get("quick", False)}
     settings = resolve(given)

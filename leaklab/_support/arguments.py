@@ -60,7 +60,7 @@ def guards_files(function: Callable[P, R]) -> Callable[P, R]:
     return guarded
 
 
-def takes_numpy(verb: Callable[P, R]) -> Callable[P, R]:
+def public_verb(verb: Callable[P, R]) -> Callable[P, R]:
     """As `guards_files`. A flat array also becomes a list, and each NumPy number Python's own."""
     guarded = guards_files(verb)
 

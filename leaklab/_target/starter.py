@@ -8,7 +8,7 @@ from pathlib import Path
 
 import tomlkit
 
-from leaklab._support.arguments import guards_files, takes_numpy
+from leaklab._support.arguments import guards_files, public_verb
 from leaklab._support.files import printable, write_text
 from leaklab._target.firmware import Firmware, Symbol
 from leaklab._target.old_signatures import Parameter, read_core, read_signatures
@@ -25,7 +25,7 @@ _LENGTH = re.compile(r"len|size|count|bytes|^n$", re.IGNORECASE)
 _RUNTIME = re.compile(r"^(_|mem(cpy|set|move|cmp)$|randombytes|core::)|Handler$")
 
 
-@takes_numpy
+@public_verb
 @guards_files
 def init(
     elf: str | os.PathLike[str],

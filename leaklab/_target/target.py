@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from leaklab._support.arguments import takes_numpy
+from leaklab._support.arguments import public_verb
 from leaklab._support.files import input_bytes, read_bytes
 from leaklab._target.catalogue import Reference, find_manifest, read_manifest
 from leaklab._target.cores import find_core
@@ -89,7 +89,7 @@ class Target:
 TargetLike: TypeAlias = Target | str | os.PathLike[str]
 
 
-@takes_numpy
+@public_verb
 def build(
     target: TargetLike,
     *,

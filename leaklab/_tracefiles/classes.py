@@ -99,7 +99,7 @@ def _strays(digests: NDArray[np.int64]) -> Groups:
     values, counts = np.unique(digests, return_counts=True)
     usual = np.argsort(-counts, kind="stable")[:2]
     stray = ~np.isin(digests, values[usual])
-    return stray & (stray.mean() <= _STRAY_SHARE and stray.sum() < counts[usual].min())
+    return np.asarray(stray & (stray.mean() <= _STRAY_SHARE and stray.sum() < counts[usual].min()))
 
 
 def _commonest(digests: NDArray[np.int64]) -> Groups:

@@ -25,8 +25,8 @@ def read(path: Path, stack: ExitStack, detail: str) -> TraceFile:
             f"{path}:5000xint16. Types are int8 to uint32 and float16 to float64, with `be` after "
             "them for big-endian"
         )
-    order = ">" if (layout["order"] or "").lower() == "be" else "<"
-    dtype, width = np.dtype(layout["type"].lower()).newbyteorder(order), int(layout["samples"])
+    is_big, width = (layout["order"] or "").lower() == "be", int(layout["samples"])
+    dtype = np.dtype(layout["type"].lower()).newbyteorder(">" if is_big else "<")
     size = path.stat().st_size
     count, rest = divmod(size, width * dtype.itemsize)
     if rest or count != int(layout["traces"] or count):

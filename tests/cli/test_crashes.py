@@ -112,3 +112,12 @@ def test_extreme_numbers(invoke, firmware, tmp_path, arguments, said):
     words = arguments.replace("CASE", firmware("ldr r2, [r0]; bx lr").name).split()
     message = invoke(*words, status=2 if said else 0).stderr
     assert (said or "") in message and "crashed" not in message
+
+
+def test_a_hang_up_leaves_no_hidden_folder(tmp_path):
+    code = (
+        "import os, pathlib, signal; from leaklab._support import endings, files\n"
+        "signal.signal(signal.SIGHUP, signal.SIG_DFL); endings.leave_cleanly_on_signals()\n"
+        "with files.replacing(pathlib.Path('t.h5')): os.kill(os.getpid(), signal.SIGHUP)"
+    )
+    assert run("-c", code, cwd=tmp_path).returncode == 129 and not any(tmp_path.iterdir())

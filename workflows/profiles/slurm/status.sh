@@ -1,5 +1,6 @@
 #!/bin/sh
 # Prints running, success or failed for the job ID or ID;CLUSTER, and Slurm's reason for a failure.
+# shellcheck disable=SC2086  # $cluster is one word or none.
 id=${1%%;*}
 case $1 in *";"*) cluster=--clusters=${1#*;} ;; *) cluster= ;; esac
 
