@@ -1,7 +1,8 @@
 //! Cycle estimates at zero wait states, after the timing table in each core's Technical Reference
 //! Manual. Where a table gives a range, the rule inside it is ours; `docs/engines.md` lists them.
 
-use crate::cores::{Core, Pipeline};
+use crate::cores::{Core, Feature, Pipeline};
+use crate::engine::Step;
 use crate::isa::*;
 
 /// What an instruction costs when its condition fails.
@@ -74,8 +75,28 @@ pub fn depends_on_data(core: Core, op: &Op) -> bool {
     has_variable_latency(core, op) || matches!(op, Op::CompareBranch { .. })
 }
 
-/// The cycles beyond `base` of an instruction that `depends_on_data`.
-pub fn extra(op: &Op, read: impl Fn(Reg) -> u32) -> u64 {
+/// The bits of its address on which the time of a transfer depends.
+pub fn alignment_bits(core: Core, transfer: &Transfer) -> u32 {
+    let may_be_unaligned = transfer.form == Form::Single && core.has(Feature::Mainline);
+    if may_be_unaligned { u32::from(transfer.size) - 1 } else { 0 }
+}
+
+/// Whether its time can tell if its condition held.
+pub fn costs_more_than_skipping(core: Core, instruction: &Instruction) -> bool {
+    u64::from(base(core, instruction, None)) != SKIPPED || depends_on_data(core, &instruction.op)
+}
+
+/// What one lane's step costs, if no load overlaps it.
+pub fn of_step(core: Core, step: &Step<1>) -> u64 {
+    if step.executed == 0 {
+        return SKIPPED;
+    }
+    let read = |register| step.registers[usize::from(register)][0];
+    u64::from(base(core, step.instruction, None)) + extra(core, &step.instruction.op, read)
+}
+
+/// The cycles beyond `base`: none unless it `depends_on_data`, or has `alignment_bits`.
+pub fn extra(core: Core, op: &Op, read: impl Fn(Reg) -> u32) -> u64 {
     let width = |register, signed| {
         let value = read(register);
         let magnitude = if signed { (value as i32).unsigned_abs() } else { value };
@@ -87,11 +108,19 @@ pub fn extra(op: &Op, read: impl Fn(Reg) -> u32) -> u64 {
             (dividend, divisor) if dividend < divisor => 1,
             (dividend, divisor) => 3 + (dividend - divisor) / 4,
         },
-        Op::LongMultiply { kind, rn, rm, accumulate, .. } => {
+        Op::LongMultiply { kind, rn, rm, accumulate, .. } if has_variable_latency(core, op) => {
             let [n, m] = [rn, rm].map(|register| width(register, kind == LongProduct::Signed) > 16);
             u64::from(n) + u64::from(m) + u64::from(n && m && accumulate)
         }
         Op::CompareBranch { rn, if_zero, .. } if (read(rn) == 0) == if_zero => REFILL.into(),
+        // The bus makes two aligned accesses of it, or three of a word at an odd address.
+        Op::Transfer(ref transfer) => {
+            let offset = transfer.index.map_or(transfer.offset, |(rm, shift)| read(rm) << shift);
+            match read(transfer.base).wrapping_add(offset) & alignment_bits(core, transfer) {
+                0 => 0,
+                low => 1 + u64::from(transfer.size == 4 && low & 1 != 0),
+            }
+        }
         _ => 0,
     }
 }

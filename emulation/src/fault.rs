@@ -55,6 +55,11 @@ pub enum Cause {
     /// An emulator in another process ended, or could not be understood.
     #[error("{0}")]
     EngineBroke(String),
+    #[error(
+        "the firmware drew more than the {0} bytes of the `buffer` that feeds its randomness; make \
+         that buffer larger"
+    )]
+    Exhausted(u32),
     /// A reference emulator failed, or reported something that the decoder cannot account for.
     #[error("{0}")]
     Emulator(String),

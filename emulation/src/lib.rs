@@ -16,6 +16,7 @@ pub mod lockstep;
 pub mod memory;
 pub mod program;
 pub mod random;
+pub mod reach;
 pub mod reference;
 pub mod simd;
 pub mod spec;

@@ -29,6 +29,9 @@ pub struct Region {
     #[serde(flatten)]
     pub extent: Extent,
     pub writable: bool,
+    /// Flash on the chip, which is writable here only because it holds an input.
+    #[serde(default)]
+    pub is_flash: bool,
     /// The content at the start of every trace.
     #[serde(skip)]
     pub image: Vec<u8>,
@@ -48,6 +51,8 @@ pub struct Rng {
     pub start: u32,
     /// Gives only zeros, for the masks-off control.
     pub zeroed: bool,
+    /// A buffer whose bytes it hands out in order, in place of random ones.
+    pub feed: Option<Extent>,
 }
 
 /// A function that the lab replaces. Its first instruction becomes `bx lr`, and just before that
@@ -62,6 +67,8 @@ pub struct Stub {
     #[serde(default)]
     pub wide: bool,
     pub zeroed: bool,
+    /// As for `Rng`.
+    pub feed: Option<Extent>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
@@ -159,6 +166,18 @@ impl Spec {
 
     pub fn input_size(&self) -> usize {
         self.inputs.iter().map(|buffer| buffer.size as usize).sum()
+    }
+
+    /// Where each byte of a trace's input goes, from the one at `offset` on.
+    pub fn input_addresses(&self, offset: u32) -> impl Iterator<Item = u32> {
+        self.inputs
+            .iter()
+            .flat_map(|input| input.start..input.start + input.size)
+            .skip(offset as usize)
+    }
+
+    pub fn is_flash(&self, address: u32) -> bool {
+        self.region(address).is_some_and(|region| region.is_flash || !region.writable)
     }
 
     pub fn stub(&self, address: u32) -> Option<Stub> {

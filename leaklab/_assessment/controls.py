@@ -7,6 +7,7 @@ from dataclasses import replace
 from leaklab._assessment.plan import Plan
 from leaklab._assessment.record import AssessmentRecord
 from leaklab._assessment.simulated import assess_campaign
+from leaklab._assessment.timing_only import assess_timing
 from leaklab._findings.verdict import Verdict
 from leaklab._inputs.classes import has_shares, is_masked
 from leaklab._models.model import load_model
@@ -17,9 +18,11 @@ _CONTROL_TRACES = 1024
 
 
 def assess(setup: Setup, plan: Plan) -> AssessmentRecord:
+    if not plan.power:
+        return assess_timing(setup, plan)
     plan = plan.for_target(setup.target.manifest)
     result, _ = assess_campaign(setup, plan)
-    wanted = plan.controls and plan.power and plan.has_secret_classes
+    wanted = plan.controls and plan.has_secret_classes
     if wanted and setup.masks and is_masked(setup.target.manifest):
         return _with_controls(result, setup.quiet(), plan)
     return result
@@ -33,6 +36,7 @@ def _with_controls(result: AssessmentRecord, setup: Setup, plan: Plan) -> Assess
         separate=True,
         memory=plan.memory,
         explain=False,
+        timing=False,
     )
     alike, _ = assess_campaign(setup, replace(small, against="random", separate=plan.separate))
     controls: dict[str, Verdict] = {"random_versus_random": alike.verdict}

@@ -102,7 +102,7 @@ class Detector:
             _, first = np.unique(blocks[differing, 1:3], axis=0, return_index=True)
             for block in differing[first]:
                 address, call_path = blocks[block, 1:3].tolist()
-                site = address, self._excuses.of(address, call_paths[call_path])
+                site = address, self._excuses.of(address, call_paths[call_path], "branch")
                 found[site] = max(found.get(site, 0.0), float(t[0, 0, block]), key=abs)
         return found
 

@@ -1,62 +1,51 @@
-"""Chooses the traces of a campaign through which the secret is followed for timing."""
+"""The timing check as a part of an assessment of power."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
-import numpy as np
-
-from leaklab._assessment.explanation import bare_finding
-from leaklab._findings.excuses import NONE, Excuses
-from leaklab._findings.finding import Finding, Kind
+from leaklab._assessment.plan import Plan
+from leaklab._findings.excuses import Excuses
+from leaklab._findings.finding import Finding, call_path
 from leaklab._inputs.classes import Classes
 from leaklab._inputs.population import Batch
 from leaklab._simulation.bench import Bench
-from leaklab._target.firmware import Firmware
-from leaklab._timing.tracking import dependences_in
+from leaklab._target.target import Target
+from leaklab._timing.examination import Examination, Scope, examine
+from leaklab._timing.tracking import finding_at
 
-#: Beyond the traces needed to reach every block, follow about this many instructions.
-_INSTRUCTIONS = {"lockstep": 4_000_000}
-_INSTRUCTIONS_ELSEWHERE = 100_000
+#: The campaign has met the rarer paths already.
 _MOST_TRACES = 256
 
 
-def secret_dependences(
-    bench: Bench,
-    classes: Classes,
-    witnesses: list[Batch],
-    traces: int,
-    excuses: Excuses,
-    *,
-    addresses: bool,
-) -> set[tuple[Kind, int, int]]:
-    """The (kind, address, excuse) of each instruction whose timing the secret can change."""
-    budget = _INSTRUCTIONS.get(bench.setup.engine, _INSTRUCTIONS_ELSEWHERE)
-    instructions = bench.pilot(classes.batch(np.ones(1, np.uint32), 0)) * classes.groups // 4
-    count = min(max(budget // max(instructions, 1), 2), _MOST_TRACES, traces)
-    batches = [batch for _, batch in classes.batches(np.arange(count, dtype=np.uint32))]
-    batches += [batch for batch in witnesses if batch[0][0] >= count]
-    return dependences_in(batches, bench, classes.population, excuses, addresses=addresses)
-
-
-def _unexcused_first(sites: Iterable[tuple[int, int]]) -> dict[int, int]:
-    """One excuse for each address: none if it leaks on any path that has none."""
-    return dict(sorted(sites, key=lambda site: (site[0], site[1] == NONE)))
+def follow_secret(
+    bench: Bench, classes: Classes, plan: Plan, excuses: Excuses, rare: list[Batch]
+) -> Examination:
+    if not plan.has_secret_classes or not plan.timing:
+        return Examination()
+    scope = Scope(plan.thorough, plan.addresses, plan.vary, min(plan.traces, _MOST_TRACES))
+    return examine(bench, classes, excuses, scope, rare)
 
 
 def timing_findings(
-    firmware: Firmware,
+    target: Target,
     excuses: Excuses,
-    tracked: set[tuple[Kind, int, int]],
+    followed: Examination,
     measured: Mapping[tuple[int, int], float],
 ) -> list[Finding]:
-    # After a secret branch the classes differ at later ones too, which says nothing new.
-    if not any(kind == "branch" and excuse == NONE for kind, _, excuse in tracked):
-        tracked = tracked | {("branch", *site) for site in measured}
-    findings = []
-    for kind in sorted({kind for kind, *_ in tracked}):
-        for site in _unexcused_first((a, e) for k, a, e in tracked if k == kind).items():
-            finding = bare_finding(firmware, kind, site[0], excuses.reason(site[1]))
-            findings.append(replace(finding, t=measured.get(site) if kind == "branch" else None))
-    return findings
+    """`measured` has the t of each (address, excuse) at which the classes take different ways."""
+    strongest = {a: t for (a, _), t in sorted(measured.items(), key=lambda each: abs(each[1]))}
+    findings = {(finding.kind, finding.address): finding for finding in followed.findings}
+    # After a secret branch, or a value made public, the classes may differ at any later branch.
+    is_explained = any(f.kind == "branch" and not f.declassified for f in followed.findings)
+    for address, excuse in () if is_explained or followed.publishes else measured:
+        known, reason = findings.get(("branch", address)), excuses.reason(excuse)
+        if not known or (known.declassified and not reason):
+            path = call_path(target.firmware, address, (), declassified=reason)
+            paths = [path, *(known.paths if known else ())]
+            findings["branch", address] = finding_at(target, "branch", address, paths)
+    return [
+        replace(finding, t=strongest.get(address)) if kind == "branch" else finding
+        for (kind, address), finding in findings.items()
+    ]

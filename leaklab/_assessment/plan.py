@@ -40,6 +40,8 @@ class Plan:
     budget: float = 1
     """Scales the work that may be spent on tuples, on probing and on rare instructions."""
     power: bool = True
+    timing: bool = True
+    """Follow the secret too. A control is of the power test alone."""
     distributions: bool = False
     """As the gate does: for a masked target, also test the distribution of each word."""
     probing: bool = False

@@ -15,7 +15,7 @@ from leaklab._assessment.hits import Hit
 from leaklab._assessment.simulated_campaign import SimulatedCampaign
 from leaklab._assessment.sums import Column
 from leaklab._findings.excuses import NONE
-from leaklab._timing.tracking import instructions_on_secrets
+from leaklab._timing.examination import instructions_on_secrets
 
 #: Visits in each class: what is aimed at, and what will do once the budget is spent.
 _WANTED, _ENOUGH = 256, 64

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from leaklab._findings.coverage import Coverage
+from leaklab._findings.excuses import Excuse
 from leaklab._findings.finding import Finding, statistic
 from leaklab._findings.listing import Listings
 from leaklab._findings.sources import Sources
@@ -60,6 +62,10 @@ class AssessmentRecord:
     """The names of the input classes that were tested."""
     detectable_bits: float = math.nan
     """`detectable_effect` as a number of bits of the secret, within one word."""
+    coverage: Coverage | None = field(repr=False, default=None)
+    """Of the timing check, if there was one."""
+    excuses: tuple[Excuse, ...] = field(repr=False, default=())
+    """All that the manifest and the firmware's marks excuse or assume."""
 
     @property
     def leaks(self) -> bool:
@@ -127,6 +133,8 @@ class AssessmentRecord:
             "controls": self.controls,
             "instructions": self.instructions if self.target else None,
             "cycles": self.cycles if self.target else None,
+            "coverage": self.coverage and self.coverage.to_json(),
+            "excuses": [asdict(excuse) for excuse in self.excuses],
             **self.origin,
             "findings": [finding.to_json() for finding in self.findings],
         }

@@ -98,9 +98,7 @@ def examine(
     """
     setup, sums = campaign.bench.setup, campaign.sums
     by_position = isinstance(sums, PositionSums)
-    is_shared = (
-        by_position and plan.power and plan.has_secret_classes and is_masked(setup.target.manifest)
-    )
+    is_shared = by_position and plan.has_secret_classes and is_masked(setup.target.manifest)
     has_words = by_position and bool(setup.model.weights)
     # Where the data flow cannot choose the pairs, or a distance is given, all near ones are tried.
     is_near = plan.across > 1 and (
@@ -114,7 +112,7 @@ def examine(
     has_bits = plan.probing or has_distributions
     parts *= 1 + has_tuples + has_distributions + has_bits + (is_shared and plan.thorough)
     detector = Detector(campaign, excuses, products.tests if products else 0, parts)
-    hits = detector.hits + (products.run(detector) if products else []) if plan.power else []
+    hits = detector.hits + (products.run(detector) if products else [])
     is_decided = leaks.fails or any(hit.confirmed and hit.excuse == NONE for hit in hits)
     doubts = [hit for hit in doubtful(hits) if hit.excuse == NONE]
     if doubts and (plan.thorough or not is_decided):

@@ -12,7 +12,7 @@ from leaklab._assessment.campaign import checkpoints
 from leaklab._assessment.context import in_context
 from leaklab._assessment.doubts import doubts, sensitivity
 from leaklab._assessment.explanation import PowerLeaks
-from leaklab._assessment.followed import secret_dependences, timing_findings
+from leaklab._assessment.followed import follow_secret, timing_findings
 from leaklab._assessment.labelled import Labelled
 from leaklab._assessment.plan import Plan
 from leaklab._assessment.record import AssessmentRecord
@@ -26,6 +26,7 @@ from leaklab._simulation.bench import Bench, open_bench, population_of
 from leaklab._simulation.setup import Progress, Setup
 from leaklab._simulation.usable_classes import usable_classes
 from leaklab._support.plugins import load_function
+from leaklab._timing.examination import Examination, naming_overruns
 
 
 def _classes(bench: Bench, plan: Plan) -> tuple[Classes, list[str]]:
@@ -61,8 +62,9 @@ def _over_rounds(progress: Progress, before: int, own: int, total: int) -> Progr
 def assess_campaign(setup: Setup, plan: Plan) -> tuple[AssessmentRecord, SimulatedCampaign]:
     """Without controls. Also returns the last round's campaign."""
     setup, excuses, rounds = _as_tested(setup, plan), Excuses(setup.target), []
-    with open_bench(setup, outputs=bool(plan.labels)) as bench:
+    with open_bench(setup, outputs=bool(plan.labels)) as bench, naming_overruns(setup):
         classes, notes = _classes(bench, plan)
+        plan = replace(plan, memory=bench.fit_into(classes.population, plan.memory))
         secrets = tuple(name for name, bits in classes.population.secret_bits.items() if bits.any())
         leaks, split = (
             PowerLeaks(bench.firmware, excuses, secrets),
@@ -80,17 +82,13 @@ def assess_campaign(setup: Setup, plan: Plan) -> tuple[AssessmentRecord, Simulat
             parts = len(classes.pairs) / len(own.pairs)
             rounds.append(rounds_of.examine(campaign, plan, excuses, leaks, parts))
         witnesses = [batch for each in rounds for batch in each.witnesses]
-        tracked = (
-            secret_dependences(
-                bench, classes, witnesses, plan.traces, excuses, addresses=plan.addresses
-            )
-            if plan.has_secret_classes
-            else set()
-        )
+        followed = follow_secret(bench, classes, plan, excuses, witnesses)
         branches = {site: t for each in reversed(rounds) for site, t in each.branches.items()}
-        findings = timing_findings(bench.firmware, excuses, tracked, branches) + leaks.findings()
+        findings = timing_findings(setup.target, excuses, followed, branches) + leaks.findings()
     findings = in_context(setup, findings, leaks.outputs)
-    return _record(setup, plan, classes, rounds, findings, notes), campaign
+    listed = (*excuses.listed(findings), *followed.excuses)
+    record = _record(setup, plan, classes, rounds, findings, notes, followed)
+    return replace(record, coverage=followed.coverage, excuses=listed), campaign
 
 
 def _record(
@@ -100,17 +98,19 @@ def _record(
     rounds: list[Round],
     findings: list[Finding],
     notes: list[str],
+    followed: Examination,
 ) -> AssessmentRecord:
     branches = any(finding.kind == "branch" for finding in findings)
     share = max(each.untested_shares[branches] for each in rounds)
-    reasons, remarks = doubts(setup, plan, rounds, share) if plan.power else ([], [])
+    reasons, remarks = doubts(setup, plan, rounds, share)
+    reasons = [*followed.reasons, *followed.window_reasons, *reasons]
     origin: dict[str, Any] = setup.to_json() | {
         "alignment": "position" if setup.model.is_by_position else "time",
         "separate": plan.separate and bool(setup.model.weights),
-        "power_tested": plan.power,
-        "declassify": {name: e.reason for name, e in setup.target.manifest.declassify.items()},
+        "power_tested": True,
+        "declassify": setup.target.manifest.reasons,
     }
-    origin["notes"] += notes + remarks
+    origin["notes"] += notes + remarks + followed.notes
     names = tuple(classes.names.values()) if plan.has_secret_classes else ()
     stops = zip(*(each.history for each in rounds), strict=True)
     leaks, seen = (

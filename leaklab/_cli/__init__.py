@@ -47,6 +47,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "check": gating.check,
     "init": gating.init,
     "schema": gating.schema,
+    "include": gating.include,
     "doctor": running.doctor,
 }
 #: Their `--out` is a manifest or a model, which they may replace.

@@ -133,3 +133,10 @@ def check(
         ending = f"The gate {'passes' if gate.passed else 'fails'}."
         show(*gate.to_lines(), f"Updated {baseline}." if update else ending)
     raise Exit(0 if gate.passed or update else 1)
+
+
+def include() -> None:
+    """Print the folder that has <valgrind/memcheck.h>, for your compiler's -I."""
+    from leaklab._target.objects import marks_folder
+
+    show(str(marks_folder()))

@@ -14,12 +14,10 @@ from leaklab._crosscheck.differences import first_difference, first_unequal, nam
 from leaklab._crosscheck.programs import Call, Engines, Program
 from leaklab._inputs.population import FIXED_CLASS, Population
 from leaklab._models.model import Model, load_model
-from leaklab._support.plugins import load_function
+from leaklab._simulation.oracle import Answer, known_answer
 from leaklab._target.target import Target
 from leaklab.errors import LeaklabError
 
-#: Each buffer after the call, unshared, and r0 under the key `return`.
-Answer: TypeAlias = Mapping[str, bytes | int]
 Outcomes: TypeAlias = tuple[NDArray[np.uint8], NDArray[np.uint64]]
 WHOLE_CALL = "whole call"
 
@@ -92,20 +90,6 @@ def compare(
             name = target.firmware.locate([call.address])[call.address][-1].function
     samples = _compare_samples(engines, others, window, models)
     return Comparison(bool(known), instructions, name, length, answers, samples)
-
-
-def known_answer(target: Target, buffers: dict[str, bytes]) -> Answer:
-    """What the manifest's `oracle` makes of these buffers; empty if it has none."""
-    manifest = target.manifest
-    if not manifest.oracle:
-        return {}
-    known = load_function(manifest.oracle, "oracle")(buffers, dict(manifest.defines))
-    if not isinstance(known, Mapping) or not known or known.keys() - {*buffers, "return"}:
-        raise LeaklabError(
-            f"the oracle {manifest.oracle} must return a dict with the bytes of some of the "
-            f"buffers ({', '.join(buffers)}), or a number under 'return'"
-        )
-    return {key: value % (1 << 32) if key == "return" else value for key, value in known.items()}
 
 
 def _unmet(expected: Answer, found: Answer) -> str:

@@ -1,93 +1,115 @@
-"""Which code the manifest declassifies, and why."""
+"""Which findings the manifest excuses, and why."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from leaklab._findings.code import Code, code_named
+from leaklab._findings.finding import Finding, Kind
 from leaklab._findings.grid import Grid
-from leaklab._support.files import suggest
-from leaklab._target.firmware import Firmware
+from leaklab._target.excusing import Declassified
+from leaklab._target.firmware import Frame
 from leaklab._target.target import Target
-from leaklab.errors import LeaklabError
 
 NONE = -1
 
 
 @dataclass(frozen=True)
-class _Excuse:
-    name: str
+class Excuse:
+    """Something that a result takes on trust."""
+
+    what: str
     reason: str
-    callees: bool
-    span: range | None
-    """For a range of labels; a function goes by name, since it may be inlined."""
+    used: bool
+    """Whether it excused a finding, or came into force."""
+
+
+@dataclass(frozen=True)
+class _Rule:
+    name: str
+    entry: Declassified
+    code: Code
+    caller: Code | None
+
+    def is_for(self, kind: Kind) -> bool:
+        return not self.entry.kind or kind in self.entry.kind
+
+    def at(self, address: int, frames: Sequence[Frame]) -> tuple[bool, bool]:
+        """Whether an instruction lies in the excused code, and whether in the required caller."""
+        own = frames if self.entry.callees else frames[:1]
+        return self.code.holds(address, own), not self.caller or self.caller.holds(
+            address, frames[1:]
+        )
+
+    def along(self, calls: dict[int, tuple[Frame, ...]]) -> tuple[bool, bool]:
+        """The same two, for anything that these calls lead to."""
+        inside = self.entry.callees and any(self.code.holds(*call) for call in calls.items())
+        return inside, any(self.caller.holds(*call) for call in calls.items() if self.caller)
+
+    def __str__(self) -> str:
+        entry = self.entry
+        kinds = f"{' and '.join(entry.kind)} findings in " * bool(entry.kind)
+        caller = f", called from {entry.called_from}" * bool(entry.called_from)
+        return kinds + self.name + " and all that it calls" * entry.callees + caller
 
 
 class Excuses:
+    """The excuses for code. Those for values are the timing check's."""
+
     def __init__(self, target: Target | None) -> None:
-        """Stored traces have no target, and so no excuses."""
-        self._excuses = []
-        if target:
-            self._firmware = target.firmware
-            self._excuses = [
-                _Excuse(name, entry.reason, entry.callees, _span(name, self._firmware))
-                for name, entry in target.manifest.declassify.items()
-            ]
+        self._rules: list[_Rule] = []
+        if not target:
+            return
+        self._firmware = firmware = target.firmware
+        for name, entries in target.manifest.declassify.items():
+            for entry in (entry for entry in entries if not entry.public):
+                caller = (
+                    code_named(entry.called_from, firmware, "called_from")
+                    if entry.called_from
+                    else None
+                )
+                self._rules.append(
+                    _Rule(name, entry, code_named(name, firmware, "declassify"), caller)
+                )
 
     def reason(self, index: int) -> str | None:
-        return None if index == NONE else self._excuses[index].reason
+        return None if index == NONE else self._rules[index].entry.reason
 
-    def of(self, address: int, callers: Sequence[int]) -> int:
+    def of(self, address: int, callers: Sequence[int], kind: Kind = "power") -> int:
         """The index of what excuses an instruction reached through these calls."""
-        for index, excuse in enumerate(self._excuses):
-            places = [address, *callers] if excuse.callees else [address]
-            if any(self._covers(excuse, place) for place in places):
-                return index
+        for index, rule in enumerate(self._rules):
+            if rule.is_for(kind):
+                here = rule.at(address, self._firmware.locate([address])[address])
+                above = rule.along(self._firmware.locate(callers))
+                if (here[0] or above[0]) and (here[1] or above[1]):
+                    return index
         return NONE
 
     def of_grid(self, grid: Grid) -> NDArray[np.int64]:
-        if not self._excuses:
-            return np.full(len(grid.addresses), NONE)
-        addresses = np.unique(grid.addresses)
-        where = np.searchsorted(addresses, grid.addresses)
-        self._firmware.locate(addresses.tolist())
-        own = np.array([self.of(address, ()) for address in addresses.tolist()])[where]
-        inherited = np.array([self._inherited(path) for path in grid.call_paths])[grid.call_path]
-        return np.where(own == NONE, inherited, own)
+        """Likewise for a power finding at each position."""
+        excused = np.full(len(grid.addresses), NONE)
+        rules = [(index, rule) for index, rule in enumerate(self._rules) if rule.is_for("power")]
+        if not rules or not len(excused):
+            return excused
+        addresses, where = np.unique(grid.addresses, return_inverse=True)
+        frames = self._firmware.locate(addresses.tolist())
+        self._firmware.locate(call for path in grid.call_paths for call in path)
+        paths = [self._firmware.locate(path) for path in grid.call_paths]
+        for index, rule in reversed(rules):
+            here = np.array([rule.at(address, frames[address]) for address in addresses.tolist()])
+            above = np.array([rule.along(calls) for calls in paths])
+            excused[(here[where] | above[grid.call_path]).all(axis=1)] = index
+        return excused
 
-    def _inherited(self, callers: Sequence[int]) -> int:
-        for index, excuse in enumerate(self._excuses):
-            if excuse.callees and any(self._covers(excuse, place) for place in callers):
-                return index
-        return NONE
-
-    def _covers(self, excuse: _Excuse, address: int) -> bool:
-        if excuse.span is not None:
-            return address in excuse.span
-        frames = self._firmware.locate([address])[address]
-        return any(excuse.name in (f.function, f.function.partition(".")[0]) for f in frames)
-
-
-def _span(name: str, firmware: Firmware) -> range | None:
-    start, dots, end = name.partition("..")
-    if dots:
-        first = firmware.code_address(start, "declassify")
-        span = range(first, firmware.code_address(end, "declassify", may_end=True))
-        if not span:
-            raise LeaklabError(f"`declassify` names {name!r}, which ends before it starts")
-        return span
-    code = (segment for segment in firmware.segments if segment.content)
-    symbols = firmware.named(name)
-    if any(firmware.enclosing(symbol.code_address) == symbol for symbol in symbols):
-        return None
-    everywhere = (a for s in code for a in range(s.address, s.address + len(s.content), 2))
-    functions = {f.function for frames in firmware.locate(everywhere).values() for f in frames}
-    if name not in functions:
-        raise LeaklabError(
-            f"`declassify` names {name!r}, which is no function of {firmware.path}; for labels or "
-            f"addresses write start..end{suggest(name, functions)}"
-        )
-    return None
+    def listed(self, findings: Iterable[Finding]) -> list[Excuse]:
+        used = {
+            self.of(finding.address, calls, finding.kind)
+            for finding in findings
+            for calls in [path.calls for path in finding.paths if path.declassified]
+            or [()] * bool(finding.declassified)
+        }
+        return [Excuse(str(r), r.entry.reason, i in used) for i, r in enumerate(self._rules)]

@@ -111,6 +111,8 @@ class Witness:
 
     first: Mapping[str, str]
     second: Mapping[str, str]
+    traces: tuple[int, int] | None = None
+    """Their numbers, where those choose what a stub or the generator of randomness gives."""
 
 
 @dataclass(frozen=True)

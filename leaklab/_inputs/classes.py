@@ -140,8 +140,10 @@ def is_masked(manifest: Manifest) -> bool:
     buffers = manifest.buffers.values()
     sources = [part for buffer in buffers for part in parts(buffer) if part.role == "random"]
     stubs = [stub for stub in manifest.stubs.values() if stub.action != "return"]
-    devices = [manifest.memory.rng, *manifest.memory.accelerators]
-    return has_shares(manifest) or any(s and s.masking for s in (*sources, *stubs, *devices))
+    drawn = [each for each in (*stubs, manifest.memory.rng) if each and not each.buffer]
+    return has_shares(manifest) or any(
+        s.masking for s in (*sources, *drawn, *manifest.memory.accelerators)
+    )
 
 
 def has_shares(manifest: Manifest) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaklab import _native
-from leaklab._inputs.population import Batch, Numbers, Population, Values
+from leaklab._inputs.population import RANDOM_CLASS, Batch, Numbers, Population, Values
 from leaklab._models.measurement import MeasurementChain, Samples
 from leaklab._models.pulses import TimeBase
 from leaklab._simulation import engines
@@ -64,6 +64,19 @@ class Bench:
         """
         _, costs = self.emulator.execute((batch[0][:1], batch[1][:1]))
         return int(costs[0, 1])
+
+    def fit_into(self, population: Population, memory: int) -> int:
+        """Use so few lanes and threads that the firmware's memory takes at most half of `memory`.
+
+        Returns what is left of it. Both are in MiB.
+        """
+        if self.setup.engine != "lockstep":
+            return memory
+        batch = population.batch(np.ones(1, np.uint32), RANDOM_CLASS)
+        taken = self.emulator.fit_into(batch, memory * MIB // 2) // MIB
+        if taken > memory:
+            raise LeaklabError(f"the firmware's memory alone takes {taken} MiB; raise --memory")
+        return max(memory - taken, 1)
 
     def chunks(self, numbers: range, instructions: int, kept_bytes: int = 0) -> Iterator[Numbers]:
         """Split traces so that a chunk takes little time and memory, yet fills every thread.

@@ -15,12 +15,18 @@ from leaklab._inputs.classes import (
     adds_nothing,
     named_classes,
 )
-from leaklab._inputs.population import RANDOM_CLASS, Population
+from leaklab._inputs.population import RANDOM_CLASS, Mode, Population
 from leaklab._simulation.bench import Bench
 from leaklab._target.faults import described_faults
 from leaklab.errors import LeaklabError
 
 _SPECIAL = ("zeros", "ones", "equal")
+
+
+def _try(bench: Bench, population: Population, mode: Mode) -> None:
+    _, costs = bench.emulator.execute(population.batch(np.zeros(1, np.uint32), mode))
+    if not bench.setup.target.manifest.may_return(returned := int(costs[0, 0])):
+        raise LeaklabError(f"it returns {returned:#x}, which `returns` does not allow")
 
 
 def usable_classes(
@@ -48,7 +54,7 @@ def usable_classes(
                 continue
             if is_special:
                 with described_faults(bench.firmware):
-                    bench.pilot(population.batch(np.zeros(1, np.uint32), each.mode))
+                    _try(bench, population, each.mode)
         except LeaklabError as error:
             if not (is_special and chosen):
                 raise

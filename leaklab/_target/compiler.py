@@ -16,7 +16,7 @@ from leaklab._target.cores import find_core
 from leaklab._target.firmware import MOST_IMAGE_BYTES
 from leaklab._target.images import is_unlinked
 from leaklab._target.linking import Linker
-from leaklab._target.objects import Unit, bundle_digest, bundle_folder
+from leaklab._target.objects import Unit, bundle_digest, bundle_folder, marks_folder
 from leaklab.errors import LeaklabError
 
 COMPILERS = ("clang", "gcc")
@@ -69,6 +69,7 @@ def compile_firmware(
     common, bundle = bundle_folder() / "common", bundle_digest()
     machine = [flag for flag in flags if flag.startswith("-m") and flag != "-mllvm"]
     base = [*tools.compile, *_CODE_FLAGS, "-idirafter", str(common / "runtime" / "include")]
+    base += ["-isystem", str(marks_folder())]
     chosen = [
         *flags,
         f"-{level}",

@@ -8,6 +8,7 @@ from typing import Any
 
 from leaklab import _native
 from leaklab._target import memory_map, startup
+from leaklab._target.apart import Surroundings, around_globals, set_apart
 from leaklab._target.arguments import Arguments
 from leaklab._target.faults import describe_fault
 from leaklab._target.fields import MOST_RAM
@@ -16,7 +17,7 @@ from leaklab._target.images import SYSTEM
 from leaklab._target.manifest import Manifest
 from leaklab._target.placement import blocks_of, pinned_spans, stacked_below
 from leaklab._target.spans import extent, gaps, overlap, union, words
-from leaklab._target.stubs import Replacement, replacements, serial_line
+from leaklab._target.stubs import Replacement, feed_of, replacements, serial_line
 from leaklab.errors import LeaklabError
 
 _BX_LR = b"\x70\x47"
@@ -27,15 +28,17 @@ _SP = 13
 class Layout:
     """`buffers` gives each buffer's address, and `extents` all its bytes, share after share."""
 
-    def __init__(self, manifest: Manifest, firmware: Firmware, *, start_up: bool = True) -> None:
+    def __init__(
+        self, manifest: Manifest, firmware: Firmware, *, start_up: bool = True, apart: bool = False
+    ) -> None:
         self._manifest, self._firmware = manifest, firmware
         self._reset = self._find_reset() if manifest.boot is not None else None
-        starts = self._place()
+        starts = self._place(apart)
         arguments = Arguments(firmware, manifest.buffers, starts, self.extents)
         self._calls = [arguments.resolve(call, "setup") for call in manifest.setup]
         self._calls.append(arguments.resolve(manifest, "call"))
         self._calls += [arguments.resolve(call, "then") for call in manifest.then]
-        self._stubs = replacements(manifest, firmware)
+        self._stubs = replacements(manifest, firmware, self.extents)
         self.serial = serial_line(manifest, firmware, self.extents)
         self._return_address = self._free_word()
         # Renode can be redirected only by a jump, so it needs one at the return address too.
@@ -68,7 +71,14 @@ class Layout:
             "peripherals": [
                 p.model_dump() for p in sorted(memory.peripherals, key=lambda p: p.size)
             ],
-            "rngs": [{"start": rng.start, "zeroed": rng.masking and not masks} for rng in rngs],
+            "rngs": [
+                {
+                    "start": rng.start,
+                    "zeroed": rng.masking and not masks,
+                    "feed": feed_of(rng, self.extents),
+                }
+                for rng in rngs
+            ],
             "accelerators": [
                 {"model": each.model, "start": each.start, "zeroed": each.masking and not masks}
                 for each in memory.accelerators
@@ -130,7 +140,7 @@ class Layout:
             return reset
         raise LeaklabError(f"`boot` needs a vector table, and {self._firmware.path} shows none")
 
-    def _place(self) -> dict[str, int]:
+    def _place(self, apart: bool) -> dict[str, int]:
         """Put buffers at the top of the largest free stretch of RAM; the rest is the stack."""
         firmware, declared = self._firmware, self._manifest.memory.ram
         blocks = blocks_of(self._manifest)
@@ -169,7 +179,14 @@ class Layout:
             )
         self._own = [range(lowest, top), *pinned.values()]
         self.regions = memory_map.map_memory(ram, flash, pinned.values(), firmware)
-        starts |= {name: span.start for name, span in pinned.items()}
+        self.surroundings: dict[str, Surroundings] = around_globals(blocks, pinned, firmware)
+        if apart and starts:
+            sizes = {name: block.size for name, block in blocks.items() if name in starts}
+            room, moved = set_apart(sizes, self._manifest.memory, (r.span for r in self.regions))
+            self.regions.append(memory_map.Region(room.start, True, bytearray(len(room))))
+            self.surroundings |= moved
+            self._own.append(room)
+        starts |= {name: each.span.start for name, each in self.surroundings.items()}
         pieces = {
             buffer: (starts[name], offsets)
             for name, block in blocks.items()

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     WithJsonSchema,
     model_validator,
@@ -15,6 +16,7 @@ from pydantic import (
 from leaklab._support.files import MIB
 from leaklab._support.schema import AnyCase, Integer, Section
 from leaklab._target.cores import CORES, DEFAULT_CORE, find_core
+from leaklab._target.excusing import Declassifications, RandomSource, listed
 from leaklab._target.fields import (
     MOST_RAM,
     Address,
@@ -23,6 +25,7 @@ from leaklab._target.fields import (
     Register,
     Role,
     Size,
+    Word,
     or_just,
     shorthand,
 )
@@ -148,7 +151,7 @@ class Peripheral(Extent):
     """What every register in it reads as. Writes are ignored."""
 
 
-class Rng(Section):
+class Rng(RandomSource):
     start: Annotated[Address, Field(multiple_of=4, lt=(1 << 32) - 12)]
     masking: bool = True
 
@@ -164,6 +167,8 @@ class Memory(Section):
     flash: Extent = Field(default_factory=lambda: Extent(start=0x0800_0000, size=MIB))
     ram: Extent = Field(default_factory=lambda: Extent(start=0x2000_0000, size=128 * 1024))
     """Holds the lab's buffers and the stack, besides the ELF's own data."""
+    flash_cache: bool = True
+    """False if the chip caches no data from flash, so that a secret address there costs no time."""
     regions: list[Region] = []
     """Further memory, such as CCM."""
     peripherals: list[Peripheral] = []
@@ -173,7 +178,7 @@ class Memory(Section):
     """Where an STM32 random number generator is, fed from the seed."""
 
 
-class Stub(Section):
+class Stub(RandomSource):
     action: Annotated[Literal["return", "randombytes", "random_word"], AnyCase] = "return"
     returns: DoubleWord | None = None
     pointer: Register | None = None
@@ -183,10 +188,11 @@ class Stub(Section):
     masking: bool = True
 
 
-class Declassified(Section):
-    reason: Annotated[str, Field(pattern=r"\S")]
-    callees: bool = False
-    """Also excuse what this code calls, on those calls alone."""
+class KnownAnswer(Section):
+    inputs: dict[str, Hex]
+    """By buffer. Others take their fixed value."""
+    outputs: Annotated[dict[str, Hex], Field(min_length=1)]
+    """What these buffers must hold afterwards."""
 
 
 class Manifest(Call):
@@ -219,14 +225,21 @@ class Manifest(Call):
     """A function or `start..end`; `#n` after either picks the n-th passage."""
     leave_out: list[str] = []
     """Functions or ranges that give no samples, with all that they call."""
-    declassify: dict[str, Annotated[Declassified, or_just(Declassified, "reason", str)]] = {}
+    declassify: dict[str, Declassifications] = {}
+    """By function, `file:line` or `start..end`."""
+    returns: Annotated[
+        list[Word], BeforeValidator(listed, json_schema_input_type=Word | list[Word])
+    ] = []
+    """What the call must return, or a list of such values. `check` enforces it."""
+    known_answer: KnownAnswer | None = None
+    """A test vector that `check` runs."""
     max_instructions: Annotated[Integer, Field(gt=0, le=1 << 40)] = 20_000_000
     chain: Annotated[int, Field(ge=1, le=128)] = 1
     """How many calls in a row hand on the `carried` buffers, before a fresh start."""
     generator: str | None = None
     """`file.py:function` or `module:function`, which makes inputs from a `leaklab.Draw`."""
     oracle: str | None = None
-    """Likewise a function from the buffers and `defines` to the right outputs, for `crosscheck`."""
+    """Likewise a function from the buffers and `defines` to the right outputs, for `check` too."""
     scheme: str | None = None
     """Whose attacks apply. By default the buffers' names and sizes tell."""
     buffers: dict[str, Buffer] = {}
@@ -249,6 +262,13 @@ class Manifest(Call):
     @classmethod
     def _going_on_from_boot(cls, table: Any) -> Any:
         return {"call": table["boot"], **table} if "boot" in table else table
+
+    @property
+    def reasons(self) -> dict[str, str]:
+        return {name: "; ".join(e.reason for e in each) for name, each in self.declassify.items()}
+
+    def may_return(self, word: int) -> bool:
+        return not self.returns or any((word - value) % (1 << 32) == 0 for value in self.returns)
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:

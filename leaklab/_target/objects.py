@@ -105,6 +105,11 @@ def bundle_folder() -> Path:
     return Path(str(importlib.resources.files("leaklab._targets"))).resolve()
 
 
+def marks_folder() -> Path:
+    """Of the header with which firmware marks memory as public or secret."""
+    return bundle_folder() / "common" / "marks"
+
+
 def bundle_digest() -> str:
     """Changes with any of the firmware sources that come with the package."""
     paths = [path for path in sorted(bundle_folder().rglob("*")) if path.suffix != ".pyc"]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import string
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from leaklab._support.files import suggest
+from leaklab._target.excusing import RandomSource
 from leaklab._target.firmware import Firmware
 from leaklab._target.images import PERIPHERALS
 from leaklab._target.manifest import Manifest, Stub
@@ -19,6 +20,7 @@ from leaklab._target.signatures import (
     place_arguments,
     read_signatures,
 )
+from leaklab._target.spans import extent
 from leaklab.errors import LeaklabError
 
 _REGISTERS = 4
@@ -32,14 +34,33 @@ class Replacement:
     returns: int | None = None
     wide: bool = False
     masking: bool = False
+    feed: dict[str, int] | None = None
 
     def described(self, masks: bool) -> dict[str, Any]:
         returns = None if self.returns is None else self.returns % (1 << 64)
         fields = {"address": self.address, "action": self.action, "wide": self.wide}
-        return fields | {"returns": returns, "zeroed": self.masking and not masks}
+        return fields | {
+            "returns": returns,
+            "zeroed": self.masking and not masks,
+            "feed": self.feed,
+        }
 
 
-def replacements(manifest: Manifest, firmware: Firmware) -> list[Replacement]:
+def feed_of(source: RandomSource, extents: Mapping[str, list[range]]) -> dict[str, int] | None:
+    """The buffer whose bytes it hands out."""
+    if (name := source.buffer) is None:
+        return None
+    if name not in extents:
+        hint = suggest(name, extents)
+        raise LeaklabError(f"`buffer` names {name!r}, which is not under `[buffers]`{hint}")
+    if len(extents[name]) != 1:
+        raise LeaklabError(f"{name!r} feeds randomness, so its bytes must lie one after another")
+    return extent(extents[name][0])
+
+
+def replacements(
+    manifest: Manifest, firmware: Firmware, extents: Mapping[str, list[range]]
+) -> list[Replacement]:
     """The stubs, and the serial line's functions."""
     functions = {key: port for key, port in manifest.ports.items() if not _register(port, firmware)}
     addresses = {name: firmware.code_address(name, "stubs") for name in manifest.stubs}
@@ -53,7 +74,10 @@ def replacements(manifest: Manifest, firmware: Firmware) -> list[Replacement]:
     )
     hard_float = is_hard_float(firmware)
     made = [
-        _stub(name, address, manifest.stubs[name], signatures.get(address), hard_float)
+        replace(
+            _stub(name, address, manifest.stubs[name], signatures.get(address), hard_float),
+            feed=feed_of(manifest.stubs[name], extents),
+        )
         for name, address in addresses.items()
     ]
     for key, address in addresses_of_ports.items():

@@ -61,6 +61,10 @@ class Target:
         manifest = self.manifest.model_copy(update=changes)
         return replace(self, manifest=manifest, layout=Layout(manifest, self.firmware))
 
+    def with_buffers_apart(self) -> Target:
+        """With room around each buffer. Addresses show in samples, so this is not for power."""
+        return replace(self, layout=Layout(self.manifest, self.firmware, apart=True))
+
     def sized_for(self, inputs: Mapping[str, bytes | str]) -> Target:
         """With each buffer of variable length as long as its input."""
         buffers, growth = self.manifest.buffers, {}

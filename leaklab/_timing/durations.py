@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab._findings.excuses import NONE, Excuses
-from leaklab._findings.verdict import FALSE_ALARM, Verdict
+from leaklab._findings.excuses import Excuses
+from leaklab._findings.verdict import Verdict
 from leaklab._inputs.classes import check_variation
 from leaklab._inputs.population import FRESH, Batch, Numbers
 from leaklab._simulation.bench import Bench, open_bench, population_of
 from leaklab._simulation.setup import Setup
 from leaklab._simulation.usable_classes import usable_classes
-from leaklab._timing.tracking import dependences_in
+from leaklab._timing.distances import distance_between, distance_needed
+from leaklab._timing.examination import Scope, examine
 
 Counts = NDArray[np.int64]
 MEASURES = ("instructions", "cycles")
@@ -60,6 +60,8 @@ def measure_durations(
 ) -> TimingRecord:
     origin = setup.target.to_json() | {"engine": setup.engine, "seed": setup.seed}
     origin["notes"] = [_ESTIMATED]
+    # A call's time is that of all of it.
+    setup = replace(setup, window=None, target=setup.target.altered(leave_out=[]))
     with open_bench(setup) as bench:
         verdict, reasons, distance, threshold, classes = (
             _test(bench, traces, vary, fixed_values) if test else (None, [], None, None, [])
@@ -94,17 +96,16 @@ def _test(
     ]
     random, fixed = costs[0], [costs[group] for group, _ in classes.pairs]
     distance = max(
-        _distance(a, b) for f, r in classes.pairs for a, b in zip(costs[f], costs[r], strict=True)
+        distance_between(a, b)
+        for f, r in classes.pairs
+        for a, b in zip(costs[f], costs[r], strict=True)
     )
-    # The bound of Dvoretzky, Kiefer and Wolfowitz for two samples, with Wei and Dudley's factor e.
-    independent = max(traces // 2 // setup.target.manifest.chain, 1)
-    tests = len(fixed) * len(MEASURES)
-    threshold = math.sqrt(math.log(math.e * tests / FALSE_ALARM) / independent)
-    reasons = []
+    independent = traces // 2 // setup.target.manifest.chain
+    threshold, reasons = distance_needed(independent, len(fixed) * len(MEASURES)), []
     if distance <= threshold:
-        batches = [batch for _, batch in classes.batches(np.arange(2, dtype=np.uint32))]
-        found = dependences_in(batches, bench, population, Excuses(setup.target), addresses=False)
-        if places := {address for _, address, excuse in found if excuse == NONE}:
+        followed = examine(bench, classes, Excuses(setup.target), Scope(False, vary=vary))
+        reasons += followed.reasons
+        if places := [f for f in followed.findings if f.kind != "address" and not f.declassified]:
             reasons.append(
                 f"the secret reaches {len(places)} branches or instructions of variable latency, "
                 "though these times do not show it; `check --timing-only` lists them"
@@ -113,12 +114,6 @@ def _test(
             reasons.append(f"{traces} calls are too few to rule out even a large leak; use more")
     verdict: Verdict = "leak" if distance > threshold else "inconclusive" if reasons else "clean"
     return verdict, reasons, distance, threshold, [each[1] for each in (random, *fixed)]
-
-
-def _distance(a: Counts, b: Counts) -> float:
-    values = np.union1d(a, b)
-    below_a, below_b = (np.searchsorted(np.sort(x), values, "right") / len(x) for x in (a, b))
-    return float(np.abs(below_a - below_b).max())
 
 
 def _summary(counts: Counts) -> dict[str, Any]:

@@ -119,12 +119,12 @@ TIMING = {
         "movs r2, #4; 1: ldm r0!, {r3}; ldm r1!, {r4}; cmp r3, r4; leak: bne 2f; subs r2, #1; bne 1b; 2:",
         "movs r2, #4; 1: ldm r0!, {r3}; ldm r1!, {r4}; eors r3, r4; orrs r5, r3; subs r2, #1; bne 1b",
     ),
-    "conditional store": ("branch", "cortex-m4", "ldr r3, [r0]; cmp r3, #5; it eq; leak: streq r2, [r1]", "ldr r3, [r1]; cmp r3, #5; it eq; streq r2, [r0]"),
+    "conditional store": ("branch", "cortex-m4", "ldr r3, [r0]; cmp r3, #5; it eq; leak: streq r2, [r1]", "ldr r2, [r0]; ldr r3, [r1]; cmp r3, #5; it eq; streq r2, [r0]"),
     "jump table": (
         "branch",
         "cortex-m4",
         "ldr r3, [r0]; and r3, #1; leak: tbb [pc, r3]; .byte 1, 2; nop",
-        "ldr r3, [r2]; and r3, #1; tbb [pc, r3]; .byte 1, 2; nop",
+        "ldr r4, [r0]; ldr r3, [r2]; and r3, #1; tbb [pc, r3]; .byte 1, 2; nop",
     ),
     "through memory and the FPU": (
         "branch",

@@ -8,10 +8,11 @@ import pytest
 from conftest import missing, need
 
 import leaklab
-from leaklab._crosscheck.comparison import compare, known_answer
+from leaklab._crosscheck.comparison import compare
 from leaklab._crosscheck.programs import Engines
 from leaklab._models.model import load_model
 from leaklab._simulation.engines import is_installed
+from leaklab._simulation.oracle import known_answer
 from leaklab._studies.crosscheck.report import report
 from leaklab._target.catalogue import find_manifest
 

@@ -8,8 +8,8 @@ import pytest
 from conftest import ROOT
 
 import leaklab
-from leaklab._crosscheck.comparison import known_answer
 from leaklab._simulation.bench import open_bench, population_of
+from leaklab._simulation.oracle import known_answer
 from leaklab._simulation.setup import Setup
 from leaklab.schemes.isap_answers import Isap
 

@@ -9,10 +9,10 @@ import pytest
 from conftest import need
 
 import leaklab
-from leaklab._crosscheck.comparison import known_answer
 from leaklab._crosscheck.programs import Engines, Program
 from leaklab._inputs.population import FIXED_CLASS
 from leaklab._simulation.bench import population_of
+from leaklab._simulation.oracle import known_answer
 from leaklab._simulation.setup import Setup
 from leaklab._target.catalogue import find_manifest
 from leaklab.schemes._bn import CURVES

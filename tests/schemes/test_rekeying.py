@@ -7,7 +7,7 @@ from Crypto.Cipher import AES
 from Crypto.Util.strxor import strxor
 
 import leaklab
-from leaklab._crosscheck.comparison import known_answer
+from leaklab._simulation.oracle import known_answer
 
 KEY = "2b7e151628aed2a6abf7158809cf4f3c"
 NAMES = [each.name for each in leaklab.targets()]

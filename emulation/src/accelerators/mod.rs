@@ -19,6 +19,7 @@ pub trait Accelerator: Send {
     fn write(&mut self, offset: u32, word: u32);
     /// Runs one cycle of the processor's clock; nothing if it is idle.
     fn clock(&mut self, bus: &mut dyn Bus) -> Result<Option<Activity>, Cause>;
+    fn copy(&self) -> Box<dyn Accelerator>;
 }
 
 /// Direct access to the trace's flash and RAM.

@@ -10,7 +10,7 @@ use crate::program::Slot;
 use crate::spec::{Core, Feature, Spec};
 
 /// Each flag in the form that is cheapest to produce.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Flags<const N: usize> {
     /// In the sign bit.
     pub n: Lanes<N>,
@@ -27,6 +27,7 @@ pub struct Flags<const N: usize> {
 }
 
 /// Register writes wait here until the probe has seen the old values.
+#[derive(Clone)]
 pub struct Pending<const N: usize> {
     writes: Vec<Write<N>>,
     count: usize,
@@ -52,6 +53,7 @@ impl<const N: usize> Pending<N> {
     }
 }
 
+#[derive(Clone)]
 pub struct Registers<const N: usize>([Lanes<N>; REGISTERS]);
 
 impl<const N: usize> Registers<N> {
@@ -73,6 +75,7 @@ impl<const N: usize> std::ops::DerefMut for Registers<N> {
     }
 }
 
+#[derive(Clone)]
 pub struct Cpu<const N: usize> {
     pub core: Core,
     pub registers: Registers<N>,
@@ -88,6 +91,8 @@ pub struct Cpu<const N: usize> {
     /// Stands in for an operand that is absent.
     pub zero: Lanes<N>,
     pub reports_addresses: bool,
+    /// Whether the present instruction made an unaligned access in any lane.
+    pub was_unaligned: bool,
     /// A bit for each register that is known to hold one value in all lanes of `executed`.
     pub uniform: u64,
 }
@@ -109,6 +114,7 @@ impl<const N: usize> Cpu<N> {
             scratch: zero,
             zero,
             reports_addresses: true,
+            was_unaligned: false,
             uniform: 0,
         }
     }

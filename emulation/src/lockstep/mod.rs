@@ -10,6 +10,7 @@ mod softfloat;
 pub mod stretches;
 mod system;
 mod transfer;
+mod walker;
 
 use std::any::Any;
 use std::sync::Arc;
@@ -26,8 +27,10 @@ use cpu::Cpu;
 use polling::Stuck;
 use stretches::{Follower, Progress, Stretches};
 
+pub use walker::Walker;
+
 /// A count per lane, cheap to raise for all lanes at once.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Tally<const N: usize> {
     shared: u64,
     /// Some lanes, and what they have besides.
@@ -71,6 +74,7 @@ pub struct Lockstep<const N: usize> {
     stretches: Option<Box<Stretches>>,
 }
 
+#[derive(Clone)]
 struct Machine<const N: usize> {
     spec: Arc<Spec>,
     cpu: Cpu<N>,
@@ -90,9 +94,7 @@ impl<const N: usize> Lockstep<N> {
 
     /// Without the fast path.
     pub fn stepwise(spec: Arc<Spec>) -> Self {
-        let (cpu, memory) = (Cpu::new(spec.core), Memory::new(spec.clone()));
-        let (instructions, cycles) = Default::default();
-        let machine = Box::new(Machine { spec, cpu, memory, instructions, cycles });
+        let machine = Machine::new(spec);
         Self { routines: Routines::default(), machine, stretches: None }
     }
 
@@ -110,9 +112,7 @@ impl<const N: usize> Lockstep<N> {
         let Self { routines, machine, stretches } = self;
         let mut stretches = stretches.as_deref_mut().filter(|_| probe.follower().is_some());
         let spec = &*machine.spec.clone();
-        machine.cpu.enter(spec.entry(&spec.calls[call]));
-        probe.call();
-        machine.memory.pass_arguments(&spec.calls[call], &mut machine.cpu.registers, probe)?;
+        machine.enter(call, probe)?;
         // Kept in descending order of position, so the least is last.
         let mut waiting =
             vec![Group { cursor: Cursor::new(spec, routines, call), lanes: first(N) }];
@@ -168,11 +168,7 @@ fn follower<const N: usize>(probe: &mut dyn Probe<N>) -> &mut dyn Follower {
 
 impl<const N: usize> Engine<N> for Lockstep<N> {
     fn run(&mut self, traces: &[Trace], probe: &mut dyn Probe<N>) -> Result<Vec<Outcome>, Fault> {
-        self.machine.memory.reset(traces);
-        self.machine.cpu.reset();
-        self.machine.cpu.reports_addresses = probe.needs_addresses();
-        self.machine.cycles = Tally::default();
-        probe.start(traces);
+        self.machine.reset(traces, probe);
         if let (Some(stretches), Some(follower)) = (&mut self.stretches, probe.follower()) {
             stretches.start(follower);
         }
@@ -200,6 +196,27 @@ impl<const N: usize> Engine<N> for Lockstep<N> {
 }
 
 impl<const N: usize> Machine<N> {
+    fn new(spec: Arc<Spec>) -> Box<Self> {
+        let (cpu, memory) = (Cpu::new(spec.core), Memory::new(spec.clone()));
+        let (instructions, cycles) = Default::default();
+        Box::new(Self { spec, cpu, memory, instructions, cycles })
+    }
+
+    fn reset(&mut self, traces: &[Trace], probe: &mut dyn Probe<N>) {
+        self.memory.reset(traces);
+        self.cpu.reset();
+        self.cpu.reports_addresses = probe.needs_addresses();
+        self.cycles = Tally::default();
+        probe.start(traces);
+    }
+
+    fn enter(&mut self, call: usize, probe: &mut dyn Probe<N>) -> Result<(), Cause> {
+        let call = &self.spec.calls[call];
+        self.cpu.enter(self.spec.entry(call));
+        probe.call();
+        self.memory.pass_arguments(call, &mut self.cpu.registers, probe)
+    }
+
     /// Runs `block` for `lanes`, and says in `targets` where they go next.
     fn run(
         &mut self,
@@ -319,10 +336,12 @@ impl<const N: usize> Machine<N> {
             if instruction.writes & 1 << SP != 0 {
                 cpu.check_stack(spec, instruction.reads & 1 << SP != 0)?;
             }
-            if cycles::depends_on_data(spec.core, &instruction.op) {
+            if std::mem::take(&mut cpu.was_unaligned)
+                || cycles::depends_on_data(spec.core, &instruction.op)
+            {
                 for lane in each(executed) {
                     let read = |register| cpu.registers[usize::from(register)][lane];
-                    cycles.own[lane] += cycles::extra(&instruction.op, read);
+                    cycles.own[lane] += cycles::extra(spec.core, &instruction.op, read);
                 }
             }
         }

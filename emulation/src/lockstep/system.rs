@@ -6,7 +6,7 @@ use crate::fault::Cause;
 use crate::isa::*;
 use crate::lanes::{Lanes, Mask, such_that};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct System<const N: usize> {
     /// CONTROL.SPSEL.
     on_process_stack: Mask,

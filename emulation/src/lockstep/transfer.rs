@@ -5,7 +5,7 @@ use crate::cores::Feature;
 use crate::engine::Access;
 use crate::fault::Cause;
 use crate::isa::*;
-use crate::lanes::{Lanes, blend, first, such_that};
+use crate::lanes::{Lanes, blend, first, such_that, union};
 use crate::memory::{Memory, byte_mask};
 use crate::simd;
 
@@ -149,6 +149,9 @@ impl<const N: usize> Cpu<N> {
             return Ok(());
         }
         let common = start.common(lanes);
+        let low_bits = u32::from(size) - 1;
+        self.was_unaligned =
+            low_bits != 0 && common.unwrap_or_else(|| union::<N>(|i| start[i])) & low_bits != 0;
         let must_align = transfer.form != Form::Single || !self.core.has(Feature::Mainline);
         let (field, sign) = (byte_mask(size), sign_bit(transfer));
         for (&register, step) in transfer.registers.iter().zip((0..).step_by(4)) {

@@ -10,7 +10,7 @@ use crate::spec::Extent;
 const MOST_BITS: u32 = 1024;
 
 /// What the accelerators did during one instruction.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Draw<const N: usize> {
     /// The bits of their state registers that flipped, and that were written as ones.
     pub flipped: Lanes<N>,
@@ -22,6 +22,12 @@ pub struct Draw<const N: usize> {
 pub struct Clocked {
     pub accelerators: Vec<Box<dyn Accelerator>>,
     pub cycles: u64,
+}
+
+impl Clone for Clocked {
+    fn clone(&self) -> Self {
+        Self { accelerators: self.accelerators.iter().map(|each| each.copy()).collect(), ..*self }
+    }
 }
 
 struct LaneBus<'a, const N: usize> {

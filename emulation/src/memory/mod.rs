@@ -1,12 +1,15 @@
 //! Flash stored once, and RAM with one copy of each word per lane.
 
 mod attached;
+mod feed;
 mod scalar;
 mod serial;
 mod stubs;
 mod vector;
 
 use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use crate::devices::Devices;
 use crate::engine::Trace;
@@ -26,11 +29,26 @@ const PAGE_WORDS: usize = 16;
 struct Bank<const N: usize> {
     extent: Extent,
     /// The initial content.
-    image: Vec<u32>,
+    image: Arc<[u32]>,
     /// Empty for flash. Plain words, since only those come zeroed and untouched from the system.
     storage: Vec<u32>,
     /// Which pages of `storage` belong to this batch.
     ready: Vec<bool>,
+}
+
+impl<const N: usize> Clone for Bank<N> {
+    /// Copies only the pages in use, to wherever the copy's own rows start.
+    fn clone(&self) -> Self {
+        let (image, ready) = (self.image.clone(), self.ready.clone());
+        let mut copy =
+            Self { extent: self.extent, image, storage: vec![0; self.storage.len()], ready };
+        let (from, to) = (self.origin(), copy.origin());
+        for page in (0..self.ready.len()).filter(|&page| self.ready[page]) {
+            let words = N * page * PAGE_WORDS..N * self.image.len().min((page + 1) * PAGE_WORDS);
+            copy.storage[to..][words.clone()].copy_from_slice(&self.storage[from..][words]);
+        }
+        copy
+    }
 }
 
 impl<const N: usize> Bank<N> {
@@ -78,6 +96,7 @@ impl<const N: usize> Bank<N> {
     }
 }
 
+#[derive(Clone)]
 pub struct Memory<const N: usize> {
     spec: Arc<Spec>,
     banks: Vec<Bank<N>>,
@@ -86,13 +105,15 @@ pub struct Memory<const N: usize> {
     /// By lane; empty if there are no accelerators.
     clocked: Vec<Clocked>,
     draw: Box<Draw<N>>,
+    /// How many bytes each lane has taken from the feed at an address.
+    fed: FxHashMap<(usize, u32), u32>,
 }
 
 impl<const N: usize> Memory<N> {
     pub fn new(spec: Arc<Spec>) -> Self {
         let banks = spec.regions.iter().map(|region| {
             let words = region.image.as_chunks().0.iter().map(|&bytes| u32::from_le_bytes(bytes));
-            let image: Vec<u32> = words.collect();
+            let image: Arc<[u32]> = words.collect();
             let (stored, pages) = match region.writable {
                 true => (image.len() * N + 16, image.len().div_ceil(PAGE_WORDS)),
                 false => (0, 0),
@@ -100,8 +121,16 @@ impl<const N: usize> Memory<N> {
             let (storage, ready) = (vec![0; stored], vec![false; pages]);
             Bank { extent: region.extent, image, storage, ready }
         });
-        let (devices, clocked, draw) = Default::default();
-        Self { banks: banks.collect(), devices, lines: [Line::default(); N], clocked, draw, spec }
+        let (devices, clocked, draw, fed) = Default::default();
+        Self {
+            banks: banks.collect(),
+            devices,
+            lines: [Line::default(); N],
+            clocked,
+            draw,
+            fed,
+            spec,
+        }
     }
 
     /// Restores the initial image and loads each trace's input. Spare lanes repeat the first.
@@ -116,6 +145,7 @@ impl<const N: usize> Memory<N> {
             Clocked { accelerators: accelerators.collect(), cycles: 0 }
         });
         self.clocked = powered.collect();
+        self.fed.clear();
         self.banks.iter_mut().for_each(|bank| bank.ready.fill(false));
         let mut taken = 0;
         for Extent { start, size } in self.spec.inputs.clone() {
@@ -146,6 +176,12 @@ impl<const N: usize> Memory<N> {
 
     pub fn devices(&mut self, lane: usize) -> &mut Devices {
         &mut self.devices[lane]
+    }
+
+    /// The bytes of RAM that this batch has used, in each lane.
+    pub fn touched(&self) -> usize {
+        4 * PAGE_WORDS
+            * self.banks.iter().flat_map(|bank| &bank.ready).filter(|&&ready| ready).count()
     }
 
     fn bank(&self, address: u32) -> Option<&Bank<N>> {

@@ -100,6 +100,10 @@ impl<const N: usize> Memory<N> {
             }
             _ => {}
         }
+        let rng = self.spec.rngs.iter().find(|rng| rng.start + 8 == address & !3);
+        if let Some(feed) = rng.and_then(|rng| rng.feed).filter(|_| stored.is_none()) {
+            return Ok(self.random(lane, Some(feed), false, 4)? >> shift & byte_mask(size));
+        }
         let devices = &mut self.devices[lane];
         let moved = match stored {
             Some(value) => {

@@ -43,15 +43,17 @@ impl<const N: usize> Memory<N> {
             StubAction::Nothing => {}
             StubAction::Stop => ends = true,
             StubAction::RandomWord => {
-                let low = self.devices[lane].draw(stub.zeroed);
-                let high = if stub.wide { self.devices[lane].draw(stub.zeroed) } else { 0 };
+                let low = self.random(lane, stub.feed, stub.zeroed, 4)?;
+                let high =
+                    if stub.wide { self.random(lane, stub.feed, stub.zeroed, 4)? } else { 0 };
                 result = Some(u64::from(high) << 32 | u64::from(low));
             }
             StubAction::RandomBytes { pointer, length } => {
                 let (start, length, mut bytes) = (arg(pointer), arg(length), Vec::new());
                 for offset in (0..length).step_by(4) {
-                    let word = self.devices[lane].draw(stub.zeroed).to_le_bytes();
-                    let part = &word[..(length - offset).min(4) as usize];
+                    let count = (length - offset).min(4);
+                    let word = self.random(lane, stub.feed, stub.zeroed, count)?.to_le_bytes();
+                    let part = &word[..count as usize];
                     self.set_bytes(lane, start.wrapping_add(offset), part)?;
                     bytes.extend(part);
                 }

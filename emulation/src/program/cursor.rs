@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::discovery::is_tail_call;
 use super::{Block, Routines};
 use crate::fault::Cause;
 use crate::isa::{LR, Op, SP, Transfer};
@@ -22,6 +23,8 @@ struct Frame {
     /// Where the frame's first level is in the path.
     base: usize,
     returns_to: u32,
+    /// Whether it returns in place of the frame before it.
+    is_tail: bool,
 }
 
 #[derive(Clone)]
@@ -36,7 +39,7 @@ impl Cursor {
     pub fn new(spec: &Spec, routines: &mut Routines, call: usize) -> Self {
         let path = vec![Level(call as u32, 0)];
         let mut cursor = Self { path, frames: Vec::new(), callers: Vec::new() };
-        cursor.push(spec, routines, Level(0, spec.calls[call].address), spec.return_address);
+        cursor.push(spec, routines, Level(0, spec.calls[call].address), spec.return_address, false);
         cursor
     }
 
@@ -71,12 +74,10 @@ impl Cursor {
         } else if spec.fetch(target).is_none() {
             return Err(Cause::BadJump(target));
         } else if block.calls {
-            if self.frames.len() > DEEPEST_CALL {
-                return Err(Cause::TooDeep(DEEPEST_CALL));
-            }
-            self.callers.push(last.address);
-            self.push(spec, routines, Level(0, target), last.next());
-        } else if let Some(depth) = self.frames[1..].iter().rposition(|f| f.returns_to == target) {
+            self.call(spec, routines, last.address, target, Some(last.next()))?;
+        } else if let Some(depth) =
+            self.frames[1..].iter().rposition(|f| f.returns_to == target && !f.is_tail)
+        {
             self.unwind(depth + 1);
             self.follow_edge(routines, self.block(routines).successors[0].1);
         } else {
@@ -85,22 +86,64 @@ impl Cursor {
                 last.op,
                 Op::BranchRegister { rm: LR, .. } | Op::Transfer(Transfer { base: SP, .. })
             );
-            if returns && self.frames.len() > 1 {
-                self.unwind(self.frames.len() - 1);
+            let called = self.frames.iter().rposition(|frame| !frame.is_tail).unwrap_or(0);
+            if returns && called > 0 {
+                self.unwind(called);
+            } else if is_tail_call(spec, last.address, target) {
+                // Functions that hand over to each other in a circle take no more frames.
+                let routine = routines.find(spec, target);
+                match self.frames[called..].iter().position(|frame| frame.routine == routine) {
+                    Some(place) if called + place + 1 < self.frames.len() => {
+                        self.unwind(called + place + 1)
+                    }
+                    Some(_) => {}
+                    None => return self.call(spec, routines, last.address, target, None),
+                }
             }
             // No edge was known, so the frame starts afresh at the target, later than before.
             let frame = self.top();
             let jumps = self.path[frame.base].0 + 1;
             self.path.truncate(frame.base);
             self.frames.pop();
-            self.push(spec, routines, Level(jumps, target), frame.returns_to);
+            self.push(spec, routines, Level(jumps, target), frame.returns_to, frame.is_tail);
         }
         Ok(())
     }
 
-    fn push(&mut self, spec: &Spec, routines: &mut Routines, level: Level, returns_to: u32) {
+    /// A tail call has no place of its own to return to.
+    fn call(
+        &mut self,
+        spec: &Spec,
+        routines: &mut Routines,
+        from: u32,
+        target: u32,
+        returns_to: Option<u32>,
+    ) -> Result<(), Cause> {
+        if self.frames.len() > DEEPEST_CALL {
+            return Err(Cause::TooDeep(DEEPEST_CALL));
+        }
+        self.callers.push(from);
+        let inherited = self.top().returns_to;
+        self.push(
+            spec,
+            routines,
+            Level(0, target),
+            returns_to.unwrap_or(inherited),
+            returns_to.is_none(),
+        );
+        Ok(())
+    }
+
+    fn push(
+        &mut self,
+        spec: &Spec,
+        routines: &mut Routines,
+        level: Level,
+        returns_to: u32,
+        is_tail: bool,
+    ) {
         let routine = routines.find(spec, level.1);
-        self.frames.push(Frame { routine, rank: 0, base: self.path.len(), returns_to });
+        self.frames.push(Frame { routine, rank: 0, base: self.path.len(), returns_to, is_tail });
         self.path.push(level);
         self.descend(&routines.routines[routine][0].loops, 0);
     }

@@ -24,7 +24,7 @@ pub(super) fn blocks(spec: &Spec, entry: u32) -> Vec<Block> {
         let (mut instructions, mut next) = (Vec::new(), vec![*leader]);
         while let Some(instruction) = decoded[&next[0]] {
             instructions.push(instruction);
-            next = successors(spec, &instruction);
+            next = successors(spec, entry, &instruction);
             if next.first().is_none_or(|node| place.contains_key(node)) {
                 break;
             }
@@ -37,6 +37,7 @@ pub(super) fn blocks(spec: &Spec, entry: u32) -> Vec<Block> {
             in_ram: spec.region(leader.0).is_some_and(|region| region.writable),
             calls: instructions.last().is_some_and(|last| is_call(spec, last)),
             is_return_point: false,
+            loop_exit: None,
             slots: annotate(spec, &instructions),
             successors: next.iter().map(|node| (node.0, place[node])).collect(),
             loops: Vec::new(),
@@ -70,7 +71,7 @@ fn explore(spec: &Spec, entry: u32) -> (FxHashMap<Node, Option<Instruction>>, Ve
             leaders.insert(node);
         }
         if let Some(instruction) = instruction {
-            let next = successors(spec, &instruction);
+            let next = successors(spec, entry, &instruction);
             leaders.extend(next.iter().filter(|_| instruction.jumps()));
             pending.extend(next);
         }
@@ -95,7 +96,14 @@ fn is_call(spec: &Spec, instruction: &Instruction) -> bool {
     }
 }
 
-fn successors(spec: &Spec, instruction: &Instruction) -> Vec<Node> {
+/// Whether a jump from `from` hands over to another function, which returns in its place.
+pub(super) fn is_tail_call(spec: &Spec, from: u32, target: u32) -> bool {
+    let functions = &spec.functions[spec.functions.partition_point(|f| f.start < target)..];
+    let mut entered = functions.iter().take_while(|function| function.start == target).peekable();
+    entered.peek().is_some() && !entered.any(|function| function.contains(from))
+}
+
+fn successors(spec: &Spec, entry: u32, instruction: &Instruction) -> Vec<Node> {
     let next = (instruction.next(), instruction.next_it);
     let mut nodes = match instruction.op {
         _ if is_call(spec, instruction) => return vec![next],
@@ -106,6 +114,10 @@ fn successors(spec: &Spec, instruction: &Instruction) -> Vec<Node> {
         _ if instruction.jumps() => Vec::new(),
         _ => return vec![next],
     };
+    let stays = |&(target, _): &Node| {
+        [entry, next.0].contains(&target) || !is_tail_call(spec, instruction.address, target)
+    };
+    nodes.retain(stays);
     nodes.extend(instruction.is_conditional().then_some(next));
     nodes
 }

@@ -28,6 +28,12 @@ pub(super) fn rank(mut blocks: Vec<Block>) -> Routine {
         rank_of[head as usize] = ranked;
         ranked += 1;
     }
+    for index in 0..blocks.len() {
+        let Block { successors, loops, .. } = &blocks[index];
+        let exit =
+            successors.iter().find(|&&(_, to)| !blocks[to as usize].loops.starts_with(loops));
+        blocks[index].loop_exit = exit.map(|&(address, _)| address);
+    }
     let successors = blocks.iter_mut().flat_map(|block| &mut block.successors);
     successors.for_each(|(_, to)| *to = rank_of[*to as usize]);
     let mut by_rank: Vec<_> = rank_of.into_iter().zip(blocks).collect();

@@ -11,12 +11,13 @@ mod window;
 
 use rustc_hash::FxHashMap;
 
-use crate::isa::Instruction;
+use crate::isa::{ALWAYS, Instruction, Op};
 use crate::spec::{Spec, Stub};
 
 pub use cursor::{Cursor, Level};
 pub use window::Window;
 
+#[derive(Clone)]
 pub struct Slot {
     pub instruction: Instruction,
     /// Its cost when executed, less what depends on data.
@@ -26,6 +27,7 @@ pub struct Slot {
 }
 
 /// Instructions that always run one after another.
+#[derive(Clone)]
 pub struct Block {
     /// Tells it from the other blocks of its `Routines`, which count from 0.
     pub number: usize,
@@ -35,6 +37,8 @@ pub struct Block {
     pub stub: Option<Stub>,
     /// Whether it lies where firmware could have overwritten it.
     pub in_ram: bool,
+    /// Where it can go to leave its innermost loop.
+    pub loop_exit: Option<u32>,
     /// Whether its last instruction calls a function.
     calls: bool,
     /// Whether a call can return to it.
@@ -43,6 +47,47 @@ pub struct Block {
     successors: Vec<(u32, u32)>,
     /// The rank of each enclosing loop's head, outermost first.
     loops: Vec<u32>,
+}
+
+impl Block {
+    /// If it ends in an IT block that jumps, the first instruction whose condition is that jump's.
+    pub fn guarded_from(&self) -> Option<u32> {
+        let last = self.slots.last().map(|slot| &slot.instruction)?;
+        if !(last.in_it_block && last.jumps()) {
+            return None;
+        }
+        let before = self.slots.iter().rev().map(|slot| &slot.instruction);
+        let guarded = before.take_while(|each| {
+            each.condition >> 1 == last.condition >> 1 && each.op.flags_written() == 0
+        });
+        guarded.last().map(|first| first.address)
+    }
+
+    /// A copy in which the decision at `address` goes the other way, as do those that repeat it.
+    pub fn inverted_at(&self, address: u32) -> Self {
+        let mut copy = self.clone();
+        let address = self.guarded_from().map_or(address, |first| first.min(address));
+        let mut rest = copy
+            .slots
+            .iter_mut()
+            .map(|slot| &mut slot.instruction)
+            .skip_while(|each| each.address != address)
+            .peekable();
+        let test = rest.peek().map(|first| first.condition >> 1);
+        for instruction in rest {
+            match &mut instruction.op {
+                Op::CompareBranch { if_zero, .. } if instruction.address == address => {
+                    *if_zero = !*if_zero
+                }
+                _ if instruction.condition == ALWAYS => {}
+                _ => instruction.condition ^= u8::from(Some(instruction.condition >> 1) == test),
+            }
+            if instruction.op.flags_written() != 0 {
+                break;
+            }
+        }
+        copy
+    }
 }
 
 /// The blocks reachable from one address without a call, by rank: every edge goes to a higher rank

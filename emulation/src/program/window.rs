@@ -5,6 +5,7 @@ use crate::isa::{LR, REGISTERS, SP};
 use crate::lanes::{Lanes, Mask, such_that};
 use crate::spec::{Span, Spec};
 
+#[derive(Clone)]
 struct Passage<const N: usize> {
     span: Span,
     inside: Mask,
@@ -52,6 +53,7 @@ impl<const N: usize> Passage<N> {
     }
 }
 
+#[derive(Clone)]
 pub struct Window<const N: usize> {
     lanes: Mask,
     window: Option<Passage<N>>,

@@ -246,8 +246,10 @@ impl Observer {
             self.spec.check_stack(old, new, instruction.reads & 1 << SP != 0)?;
         }
         self.cycles += if *executed { running.cycles.into() } else { cycles::SKIPPED };
-        if *executed && cycles::depends_on_data(self.spec.core, &instruction.op) {
-            self.cycles += cycles::extra(&instruction.op, |r| self.registers[usize::from(r)][0]);
+        if *executed {
+            self.cycles += cycles::extra(self.spec.core, &instruction.op, |r| {
+                self.registers[usize::from(r)][0]
+            });
         }
         if self.shadow.draw().is_some() {
             self.shadow.clock(1, |_| self.cycles)?;

@@ -4,219 +4,333 @@
 //! It follows data only: what is assigned under a secret branch is not marked, since that branch
 //! is itself reported.
 
+mod flags;
+mod marks;
 mod rules;
+mod secrets;
+mod shadow;
+mod transfer;
+mod word;
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-
-use rustc_hash::FxHashMap;
-
-use crate::cycles::has_variable_latency;
-use crate::devices::bit_band_target;
-use crate::engine::{Access, Probe, Step, Trace, Visit};
-use crate::fault::Cause;
+use crate::cycles;
+use crate::engine::{Exit, Step};
 use crate::isa::*;
-use crate::memory::byte_mask;
-use crate::spec::Spec;
+use crate::spec::{Extent, Spec, Stub};
+use flags::Flags;
+use shadow::Shadow;
+use word::{Doubt, Word};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub use secrets::{Labels, Part, Secrets};
+pub(crate) use word::derive;
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize, serde::Serialize,
+)]
+#[serde(rename_all = "snake_case")]
 pub enum Kind {
     /// A jump, or a memory access that happens only under a condition.
     Branch,
     Latency,
     Address,
+    /// A read of flash at a secret address.
+    Flash,
 }
 
-/// A kind, the instruction's address, and the calls that led there.
-pub type Dependence = (Kind, u32, Vec<u32>);
+pub const KINDS: [Kind; 4] = [Kind::Branch, Kind::Latency, Kind::Address, Kind::Flash];
 
-/// Stands for the FPSCR and the special registers, beside the bits of `flag`.
-const SYSTEM: u8 = 128;
+/// Where a value came from, secret or not.
+#[derive(Clone, Copy, Default)]
+pub struct Source {
+    pub labels: Labels,
+    /// One more than the place in the input of a byte that it came from; 0 if there is none.
+    pub origin: u32,
+}
 
+impl Source {
+    fn of(labels: Labels) -> Self {
+        Self { labels, origin: 0 }
+    }
+
+    fn and(self, labels: Labels) -> Self {
+        Self { labels: self.labels | labels, ..self }
+    }
+
+    fn with(self, other: Self) -> Self {
+        Self {
+            origin: if self.origin == 0 { other.origin } else { self.origin },
+            ..self.and(other.labels)
+        }
+    }
+}
+
+/// What one instruction had to do with the inputs.
+#[derive(Default)]
+pub struct Effect {
+    /// The labels of its operands and of what it loaded.
+    pub read: Labels,
+    /// Of what decided whether it executed, or where it went.
+    pub decision: Labels,
+    /// Of a jump's target, as in `Source`.
+    pub origin: u32,
+    /// For each `Kind`, the secrets on which it so depends.
+    pub causes: [Labels; KINDS.len()],
+    /// Whether it completed a mark that makes memory public.
+    pub publishes: bool,
+}
+
+#[derive(Clone)]
 pub struct Taint<'a> {
-    spec: &'a Arc<Spec>,
-    /// Which bits of a trace's input are secret.
-    secret: &'a [u8],
-    registers: [u32; REGISTERS],
-    flags: u8,
-    /// By word address; absent means none.
-    memory: FxHashMap<u32, u32>,
-    observed: bool,
-    callers: Vec<u32>,
-    pub found: BTreeSet<Dependence>,
-}
-
-fn spread(secret: bool) -> u32 {
-    if secret { !0 } else { 0 }
+    spec: &'a Spec,
+    secrets: &'a Secrets,
+    /// A register has secret labels if, and only if, it has secret bits.
+    doubts: [Doubt; REGISTERS],
+    sources: [Source; REGISTERS],
+    flags: Flags,
+    memory: Shadow,
+    /// SP at each call that may still be under way, outermost first.
+    frames: Vec<u32>,
+    /// What the instruction before would write to a register, under this secret condition.
+    alternative: Option<(u8, Reg, Word)>,
+    /// How many calls are under way, and in how many frames from the outermost an input has
+    /// decided a jump.
+    depth: usize,
+    steered: usize,
+    terms: u64,
+    /// The last three encodings.
+    recent: u64,
+    stub: Option<Stub>,
+    /// From here on, the block's conditional instructions are the two sides of its jump.
+    guarded_from: u32,
+    /// r0 to r3 as the present block began.
+    arguments: [u32; 4],
+    open: Vec<marks::Open>,
+    /// Which of the releases have been applied.
+    pub released: Vec<bool>,
 }
 
 impl<'a> Taint<'a> {
-    pub fn new(spec: &'a Arc<Spec>, secret: &'a [u8]) -> Self {
-        let (memory, callers, found) = Default::default();
-        Self {
+    /// Before a trace's first call.
+    pub fn new(spec: &'a Spec, secrets: &'a Secrets) -> Self {
+        let (flags, memory, frames, open, arguments) = Default::default();
+        let mut taint = Self {
             spec,
-            secret,
-            registers: [0; REGISTERS],
-            flags: 0,
+            secrets,
+            doubts: [Doubt::default(); REGISTERS],
+            sources: [Source::default(); REGISTERS],
+            flags,
             memory,
-            observed: false,
-            callers,
-            found,
+            frames,
+            alternative: None,
+            depth: 0,
+            steered: 0,
+            terms: 0,
+            recent: 0,
+            stub: None,
+            guarded_from: u32::MAX,
+            arguments,
+            open,
+            released: vec![false; secrets.releases.len()],
+        };
+        secrets.inputs.iter().for_each(|part| taint.label_input(part));
+        taint
+    }
+
+    pub fn label_input(&mut self, part: &Part) {
+        for (start, origin) in
+            self.spec.input_addresses(part.offset).zip(part.offset + 1..=part.offset + part.size)
+        {
+            self.fill(Extent { start, size: 1 }, part.labels, origin);
         }
     }
 
-    fn note(&mut self, kind: Kind, instruction: &Instruction) {
-        if self.observed {
-            self.found.insert((kind, instruction.address, self.callers.clone()));
+    /// The spec's call number `call` begins.
+    pub fn call(&mut self, call: usize) {
+        self.return_to(0);
+        self.doubts.fill(Doubt::default());
+        self.sources.fill(Source::default());
+        self.flags.update(!0, |_, _| 0);
+        let call = &self.spec.calls[call];
+        let (registers, on_stack) = (self.spec.entry(call), call.on_stack());
+        let start = registers[usize::from(SP)];
+        self.fill(Extent { start, size: 4 * on_stack.len() as u32 }, 0, 0);
+        (self.frames, self.depth, self.steered) = (vec![start], 0, 0);
+        self.arguments = std::array::from_fn(|index| registers[index]);
+    }
+
+    pub fn leave(&mut self, exit: &Exit<1>) {
+        self.arguments = std::array::from_fn(|index| exit.registers[index][0]);
+    }
+
+    pub fn source(&self, register: Reg) -> Source {
+        self.sources[usize::from(register)]
+    }
+
+    pub fn secret_bits(&self, register: Reg) -> u32 {
+        self.doubts[usize::from(register)].bits
+    }
+
+    fn is_secret(&self, labels: Labels) -> bool {
+        labels & self.secrets.secret != 0
+    }
+
+    fn new_term(&mut self) -> u64 {
+        self.terms += 1;
+        derive(self.terms, 0)
+    }
+
+    /// Wholly secret if any of the labels is. Its doubt holds for any value.
+    fn unknown(&mut self, labels: Labels) -> Word {
+        if !self.is_secret(labels) {
+            return Word::default();
         }
+        Word { value: 0, doubt: Doubt { bits: !0, below: !0, above: !0, term: self.new_term() } }
     }
 
-    fn any_of(&self, registers: u64) -> bool {
-        named(registers).any(|register| self.registers[usize::from(register)] != 0)
+    fn word(&self, step: &Step<1>, register: Reg) -> Word {
+        let index = usize::from(register);
+        Word { value: step.registers[index][0], doubt: self.doubts[index] }
     }
 
-    fn read(&self, address: u32, size: u8) -> u32 {
-        let word = |address: u32| u64::from(*self.memory.get(&(address & !3)).unwrap_or(&0));
-        let last = address.wrapping_add(u32::from(size) - 1);
-        let high = if last / 4 == address / 4 { 0 } else { word(last) };
-        ((high << 32 | word(address)) >> (address % 4 * 8)) as u32 & byte_mask(size)
+    /// A word whose bits are all public keeps no secret label.
+    fn labels_of(&self, word: Word, labels: Labels) -> Labels {
+        if word.is_secret() { labels } else { labels & !self.secrets.secret }
     }
 
-    fn write(&mut self, address: u32, field: u32, secret: u32) {
-        let [field, secret] = [field, secret].map(|bits| u64::from(bits) << (address % 4 * 8));
-        for (half, address) in [(0, address & !3), (32, (address & !3).wrapping_add(4))] {
-            let field = (field >> half) as u32;
-            if field != 0 {
-                let word = self.memory.entry(address).or_default();
-                *word = *word & !field | (secret >> half) as u32 & field;
+    fn assign(&mut self, register: Reg, word: Word, source: Source) {
+        self.doubts[usize::from(register)] = word.doubt;
+        self.sources[usize::from(register)] =
+            Source { labels: self.labels_of(word, source.labels), ..source };
+    }
+
+    pub fn step(&mut self, step: &Step<1>) -> Effect {
+        let instruction = step.instruction;
+        let condition = self.flags.of_condition(instruction.condition);
+        let mut effect =
+            Effect { decision: condition, publishes: self.obey_mark(step), ..Effect::default() };
+        self.follow_accelerators(step);
+        let alternative = self.alternative.take();
+        if instruction.address >= self.guarded_from && !instruction.jumps() {
+            if step.executed != 0 {
+                let decision = std::mem::take(&mut effect.decision);
+                self.execute(step, &mut effect);
+                effect.decision = decision;
+            }
+        } else if self.is_secret(condition) {
+            self.under_secret_condition(step, condition, alternative, &mut effect);
+        } else {
+            if step.executed != 0 {
+                self.execute(step, &mut effect);
+            }
+            if condition != 0 && !instruction.jumps() {
+                named(instruction.writes)
+                    .for_each(|register| self.sources[usize::from(register)].labels |= condition);
+                self.flags.update(instruction.op.flags_written(), |_, labels| labels | condition);
+            }
+        }
+        if instruction.jumps() {
+            self.jump(step, &mut effect);
+        }
+        effect.causes = effect.causes.map(|labels| labels & self.secrets.secret);
+        effect
+    }
+
+    fn execute(&mut self, step: &Step<1>, effect: &mut Effect) {
+        match &step.instruction.op {
+            Op::Transfer(transfer) => self.transfer(transfer, step, effect),
+            Op::TableBranch { .. } => self.table_branch(step, effect),
+            op => {
+                self.compute(step, effect);
+                if cycles::has_variable_latency(self.spec.core, op) {
+                    effect.causes[Kind::Latency as usize] |= effect.read;
+                }
             }
         }
     }
 
-    /// Moves the marks that `access` moves: `stored` to memory, or those that it loads back.
-    fn access(&mut self, access: &Access<1>, stored: u32) -> u32 {
-        match (bit_band_target(self.spec.core, access.address[0]), access.store) {
-            (Some((byte, bit)), false) => return self.read(byte, 1) >> bit & 1,
-            (None, false) => return self.read(access.address[0], access.size),
-            (Some((byte, bit)), true) => self.write(byte, 1 << bit, stored << bit),
-            (None, true) => self.write(access.address[0], byte_mask(access.size), stored),
+    fn jump(&mut self, step: &Step<1>, effect: &mut Effect) {
+        self.doubts[usize::from(PC)] = Doubt::default();
+        let target = std::mem::take(&mut self.sources[usize::from(PC)]);
+        (effect.decision, effect.origin) = (effect.decision | target.labels, target.origin);
+        effect.causes[Kind::Branch as usize] |= effect.decision;
+        if effect.decision != 0 {
+            self.steered = self.depth + 1;
         }
-        0
-    }
-
-    fn transfer(&mut self, transfer: &Transfer, step: &Step<1>, secret_condition: bool) {
-        let index = transfer.index.map_or(0, |(rm, _)| 1 << rm);
-        let secret_address = self.any_of(1 << transfer.base | index);
-        if secret_address {
-            self.note(Kind::Address, step.instruction);
-        }
-        let everything = spread(secret_address || secret_condition);
-        for (access, &register) in step.accesses.iter().zip(transfer.registers.iter()) {
-            let register = usize::from(register);
-            let loaded = self.access(access, self.registers[register] | everything);
-            if !transfer.store {
-                let spare = if transfer.signed { 32 - 8 * u32::from(transfer.size) } else { 0 };
-                let width = if transfer.signed { !0 } else { byte_mask(transfer.size) };
-                self.registers[register] =
-                    ((loaded << spare) as i32 >> spare) as u32 | everything & width;
-            }
-        }
-        if transfer.writeback.is_some() {
-            let base = &mut self.registers[usize::from(transfer.base)];
-            *base |= base.wrapping_neg();
-        }
-        if let Some(status) = transfer.status() {
-            self.registers[usize::from(status)] = everything;
-        }
-    }
-
-    /// For operations with no finer rule: every output depends on every input.
-    fn mix(&mut self, instruction: &Instruction) {
-        let op = &instruction.op;
-        let uses_system = matches!(
-            op,
-            Op::Float { .. }
-                | Op::FloatCompare { .. }
-                | Op::ReadFloatStatus { .. }
-                | Op::WriteFloatStatus { .. }
-                | Op::ReadSpecial { .. }
-                | Op::WriteSpecial { .. }
+        let links = matches!(
+            step.instruction.op,
+            Op::Branch { link: true, .. } | Op::BranchRegister { link: true, .. }
         );
-        let reads_system = matches!(op, Op::ReadFloatStatus { .. } | Op::ReadSpecial { .. });
-        let flags_read = op.flags_read() | (u8::from(reads_system) * SYSTEM);
-        let secret = self.any_of(instruction.reads) || self.flags & flags_read != 0;
-        let link = if instruction.jumps() { 1 << LR } else { 0 };
-        for register in named(instruction.writes) {
-            self.registers[usize::from(register)] = spread(secret && link & 1u64 << register == 0);
-        }
-        let may_saturate =
-            matches!(op, Op::Saturate { .. } | Op::SaturatingAdd { .. } | Op::Multiply { .. });
-        self.flags &= !op.flags_written();
-        if secret {
-            self.flags |= op.flags_written()
-                | (u8::from(uses_system) * SYSTEM)
-                | (u8::from(may_saturate) * flag::Q);
-        }
-    }
-}
-
-impl Probe<1> for Taint<'_> {
-    fn start(&mut self, _: &[Trace]) {
-        self.memory.clear();
-        let addresses = self.spec.inputs.iter().flat_map(|e| e.start..e.start + e.size);
-        for (address, &bits) in addresses.zip(self.secret).filter(|(_, bits)| **bits != 0) {
-            self.write(address, 0xFF, bits.into());
+        if links && step.executed != 0 {
+            self.assign(LR, Word::default(), Source::default());
+            let sp = step.registers[usize::from(SP)][0];
+            while self.frames.pop_if(|frame| *frame <= sp).is_some() {}
+            self.frames.push(sp);
         }
     }
 
-    fn call(&mut self) {
-        (self.registers, self.flags) = ([0; REGISTERS], self.flags & SYSTEM);
-    }
-
-    fn enter(&mut self, visit: &Visit) -> Result<(), Cause> {
-        self.observed = visit.observed != 0;
-        visit.callers.clone_into(&mut self.callers);
-        Ok(())
-    }
-
-    fn stubbed(&mut self, _: usize, address: Option<u32>, size: u32) {
-        match address {
-            Some(start) => (0..size).for_each(|i| self.write(start.wrapping_add(i), 0xFF, 0)),
-            None => self.registers[0] = 0,
-        }
-    }
-
-    fn step(&mut self, step: &Step<1>) {
-        // An accelerator is there to handle keys, so all that it stores counts as secret.
-        for (_, start, bytes) in step.memory.draw().into_iter().flat_map(|draw| &draw.stored) {
-            (0..bytes.len() as u32).for_each(|i| self.write(start.wrapping_add(i), 0xFF, 0xFF));
-        }
+    /// Whether or not it runs, what it would write now tells the condition.
+    fn under_secret_condition(
+        &mut self,
+        step: &Step<1>,
+        condition: Labels,
+        alternative: Option<(u8, Reg, Word)>,
+        effect: &mut Effect,
+    ) {
         let instruction = step.instruction;
         let op = &instruction.op;
-        let secret_condition = self.flags & flag::tested_by(instruction.condition) != 0;
-        if secret_condition && (instruction.jumps() || matches!(op, Op::Transfer(_))) {
-            self.note(Kind::Branch, instruction);
+        if matches!(op, Op::Transfer(_)) {
+            effect.causes[Kind::Branch as usize] |= condition;
+        } else if !instruction.jumps()
+            && cycles::costs_more_than_skipping(self.spec.core, instruction)
+        {
+            effect.causes[Kind::Latency as usize] |= condition;
         }
-        let secret_time = secret_condition || step.executed != 0 && self.any_of(instruction.reads);
-        if secret_time && has_variable_latency(self.spec.core, op) {
-            self.note(Kind::Latency, instruction);
-        }
-        if step.executed != 0 {
-            match op {
-                Op::Transfer(transfer) => self.transfer(transfer, step, secret_condition),
-                _ if rules::apply(self, step) => {}
-                _ => self.mix(instruction),
+        // A return is reported as a branch, and marking what it restores would only repeat that.
+        if instruction.jumps() {
+            if step.executed != 0 {
+                self.execute(step, effect);
             }
+            return;
         }
-        if std::mem::take(&mut self.registers[usize::from(PC)]) != 0 {
-            self.note(Kind::Branch, instruction);
+        let touched = named(instruction.reads | instruction.writes);
+        let source = touched
+            .fold(Source::of(condition | self.flags.of(op.flags_read())), |all, register| {
+                all.with(self.source(register))
+            });
+        let term = self.new_term();
+        let choice =
+            self.rule(step, term).and_then(|outcome| outcome.only()).map(|(register, new)| {
+                // After an instruction with the opposite condition, the older value is gone either way.
+                let opposite = alternative.filter(|&(tested, to, _)| {
+                    tested == instruction.condition ^ 1 && to == register
+                });
+                let old = opposite.map_or(self.word(step, register), |(.., word)| word);
+                (
+                    register,
+                    new,
+                    if step.executed != 0 {
+                        new.or_else(old, !term)
+                    } else {
+                        old.or_else(new, !term)
+                    },
+                )
+            });
+        let flags = self.flags;
+        if step.executed != 0 {
+            self.execute(step, effect);
         }
-        // Whether or not it ran, what it would write now tells the condition. A return is reported
-        // as a branch, and marking what it restores would only repeat that report.
-        if secret_condition && !instruction.jumps() {
-            named(instruction.writes)
-                .for_each(|register| self.registers[usize::from(register)] = !0);
-            self.flags |= op.flags_written();
+        effect.read |= condition;
+        let source = source.and(effect.read);
+        for register in named(instruction.writes) {
+            let word = self.unknown(source.labels);
+            self.assign(register, word, source);
         }
+        if let Some((register, new, chosen)) = choice {
+            self.assign(register, chosen, source);
+            self.alternative =
+                (op.flags_written() == 0).then_some((instruction.condition, register, new));
+        }
+        self.flags = flags;
+        self.flags.update(op.flags_written(), |_, labels| labels | source.labels);
+        self.taint_sticky_state(op, source.labels);
     }
 }

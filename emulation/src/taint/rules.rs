@@ -1,160 +1,299 @@
-//! Bit-exact rules for the operations that take words apart, so that a public field stays public
-//! when it shares a word with a secret one.
+//! Operations on registers. Those that take words apart have bit-exact rules, so that a public
+//! field stays public when it shares a word with a secret one.
 
-use super::{Taint, spread};
+use super::flags::{self, Secrecy};
+use super::word::{Word, derive};
+use super::{Effect, Labels, Source, Taint};
 use crate::engine::Step;
 use crate::isa::*;
 
-/// A word and which of its bits are secret.
-#[derive(Clone, Copy)]
-struct Marked {
-    value: u32,
-    secret: u32,
+/// What an operation writes, and which of the conditions that it sets are secret.
+pub(super) struct Outcome {
+    results: [Option<(Reg, Word)>; 2],
+    secrecy: Secrecy,
 }
 
-impl Marked {
-    fn inverted(self) -> Self {
-        Self { value: !self.value, ..self }
+impl Outcome {
+    fn of(register: Reg, word: Word) -> Self {
+        Self { results: [Some((register, word)), None], secrecy: [true; 7] }
     }
 
-    fn map(self, move_bits: impl Fn(u32) -> u32) -> Self {
-        Self { value: move_bits(self.value), secret: move_bits(self.secret) }
-    }
-
-    /// A bit that is known to be zero on either side hides the other.
-    fn and(self, other: Self) -> u32 {
-        (self.secret | other.secret) & (self.secret | self.value) & (other.secret | other.value)
-    }
-
-    /// The secret bits of the 33-bit sum: those that differ between its least and greatest value.
-    fn add(self, other: Self, carry: Self) -> u64 {
-        let terms = [self, other, carry];
-        let least: u64 = terms.iter().map(|term| u64::from(term.value & !term.secret)).sum();
-        let most: u64 = terms.iter().map(|term| u64::from(term.value | term.secret)).sum();
-        least ^ most | u64::from(self.secret | other.secret | carry.secret)
+    pub(super) fn only(&self) -> Option<(Reg, Word)> {
+        self.results[0].filter(|_| self.results[1].is_none())
     }
 }
 
-fn shift(word: u32, shift: Shift, amount: u32) -> u32 {
-    match shift {
-        Shift::Lsl => word.unbounded_shl(amount),
-        Shift::Lsr => word.unbounded_shr(amount),
-        Shift::Asr => (word as i32 >> amount.min(31)) as u32,
-        Shift::Ror => word.rotate_right(amount),
-    }
+fn written(step: &Step<1>, register: Reg) -> Option<u32> {
+    step.writes.iter().find(|write| write.register == register).map(|write| write.value[0])
 }
 
-/// Applies the operation's own rule, if it has one.
-pub(super) fn apply(taint: &mut Taint, step: &Step<1>) -> bool {
-    let marks = taint.registers;
-    let get = |register: Reg| {
-        let index = usize::from(register);
-        Marked { value: step.registers[index][0], secret: marks[index] }
-    };
-    let absent = Marked { value: 0, secret: 0 };
-    let secret_carry = taint.flags & flag::C != 0;
-    // The operand, and whether the carry out of the shifter is secret.
-    let evaluate = |operand| match operand {
-        Operand::Immediate { value, .. } => (Marked { value, secret: 0 }, false),
-        Operand::Register(rm) => (get(rm), false),
-        Operand::Shifted { rm, shift: kind, amount } => {
-            let out = if kind == Shift::Lsl { 32 - amount } else { amount - 1 };
-            (get(rm).map(|word| shift(word, kind, amount)), get(rm).secret >> out & 1 != 0)
+impl Taint<'_> {
+    pub(super) fn compute(&mut self, step: &Step<1>, effect: &mut Effect) {
+        let instruction = step.instruction;
+        let op = &instruction.op;
+        // The FPSCR holds the rounding mode, as well as what comparisons and exceptions left.
+        let system = match op {
+            Op::ReadFloatStatus { .. } | Op::ReadSpecial { .. } => self.flags.system,
+            Op::Float { .. } | Op::FloatCompare { .. } => self.flags.settings,
+            _ => 0,
+        };
+        let flags_read = op.flags_read();
+        let state = if flags_read == 0 { system } else { system | self.flags.of(flags_read) };
+        let source = named(instruction.reads)
+            .fold(Source::of(state), |all, register| all.with(self.source(register)));
+        let (labels, flags_written) = (source.labels, op.flags_written());
+        effect.read |= labels;
+        if let Op::Copy { first, second } = *op {
+            let moves = [Some(first), second]
+                .map(|each| each.map(|(to, from)| (to, self.word(step, from), self.source(from))));
+            return moves
+                .into_iter()
+                .flatten()
+                .for_each(|(to, word, source)| self.assign(to, word, source));
         }
-        Operand::ShiftedByRegister { rs, .. } if get(rs).secret & 0xFF != 0 => {
-            (Marked { value: 0, secret: !0 }, true)
+        let outcome = match self.is_secret(labels) {
+            true => {
+                let term = self.new_term();
+                self.rule(step, term)
+            }
+            false => None,
+        };
+        if let Some(Outcome { results, secrecy }) = outcome {
+            results
+                .into_iter()
+                .flatten()
+                .for_each(|(register, word)| self.assign(register, word, source));
+            return self.flags.set(flags_written, secrecy, labels, labels & !self.secrets.secret);
         }
-        Operand::ShiftedByRegister { rm, shift: kind, rs } => {
-            let amount = get(rs).value & 0xFF;
-            let carry = if amount == 0 { secret_carry } else { get(rm).secret != 0 };
-            (get(rm).map(|word| shift(word, kind, amount)), carry)
+        // With no finer rule, every output depends on every input.
+        for register in
+            named(instruction.writes).filter(|&register| register != SP || !op.may_switch_stack())
+        {
+            let word = self.unknown(labels);
+            self.assign(register, word, source);
         }
-        // The carry's value is not among the events, so it counts as secret if anything is.
-        Operand::RotatedWithCarry(rm) => {
-            let secret = spread(secret_carry || get(rm).secret != 0);
-            (Marked { value: !0, secret }, get(rm).secret & 1 != 0)
+        if flags_written != 0 {
+            self.flags.update(flags_written, |_, _| labels);
         }
-    };
-    let (rd, secret) = match step.instruction.op {
-        Op::Alu { kind, rd, rn, operand, .. } => {
-            let same = rn.is_some_and(|rn| operand == Operand::Register(rn));
-            let (a, (b, shifted_out)) = (rn.map_or(absent, get), evaluate(operand));
-            let rotates_carry = matches!(operand, Operand::RotatedWithCarry(_));
-            let (result, carry) = match kind {
-                _ if rotates_carry => {
-                    (spread(a.secret | b.secret != 0), a.secret | b.secret != 0 || shifted_out)
-                }
-                _ => alu(kind, [a, b], same, secret_carry, shifted_out),
+        self.taint_sticky_state(op, labels);
+    }
+
+    /// State that an operation changes only in part, so that it keeps its old labels too.
+    pub(super) fn taint_sticky_state(&mut self, op: &Op, labels: Labels) {
+        let flags = &mut self.flags;
+        match op {
+            Op::Multiply { kind: Product::Low | Product::LowSubtracted, .. } => {}
+            Op::Saturate { .. } | Op::SaturatingAdd { .. } | Op::Multiply { .. } => {
+                flags.saturated |= labels
+            }
+            Op::WriteFloatStatus { .. } => {
+                flags.system |= labels;
+                flags.settings |= labels;
+            }
+            Op::WriteSpecial { register: Special::Status { .. }, .. } => {}
+            Op::Float { .. }
+            | Op::FloatCompare { .. }
+            | Op::WriteSpecial { .. }
+            | Op::MaskInterrupts { .. } => flags.system |= labels,
+            _ => {}
+        }
+    }
+
+    /// The operand, and whether the carry out of the shifter is secret.
+    fn operand(&self, step: &Step<1>, operand: Operand, term: u64) -> Option<(Word, bool)> {
+        let shifted = |rm, shift, amount: u32| {
+            let word = self.word(step, rm);
+            let out = match shift {
+                Shift::Lsl => word.doubt.bits.unbounded_shl(amount - 1) >> 31,
+                _ => super::word::shift_bits(word.doubt.bits, shift, amount - 1) & 1,
             };
-            let written = step.instruction.op.flags_written();
-            let set =
-                [(flag::NZ, result != 0), (flag::C, carry), (flag::V, result >> 31 != 0 || carry)];
-            let secret_flags: u8 = set.iter().map(|&(bit, secret)| u8::from(secret) * bit).sum();
-            taint.flags = taint.flags & !written | secret_flags & written;
-            (rd, result)
-        }
-        Op::MoveTop { rd, .. } => (Some(rd), get(rd).secret & 0xFFFF),
-        Op::Extend { field: field @ (Field::Byte | Field::Half), signed, rd, rn, rm, rotation } => {
-            let width = if field == Field::Byte { 8 } else { 16 };
-            let b = get(rm).map(|word| extract(word.rotate_right(rotation), 0, width, signed));
-            (Some(rd), rn.map_or(absent, get).add(b, absent) as u32)
-        }
-        Op::Extract { signed, rd, rn, lsb, width } => {
-            (Some(rd), extract(get(rn).secret, lsb, width, signed))
-        }
-        Op::Insert { rd, rn, mask } => {
-            let inserted = rn.map_or(absent, get).secret << mask.trailing_zeros();
-            (Some(rd), get(rd).secret & !mask | inserted & mask)
-        }
-        Op::Pack { keep, rd, rn, operand } => {
-            (Some(rd), get(rn).secret & keep | evaluate(operand).0.secret & !keep)
-        }
-        Op::Unary { kind: Unary::Rev, rd, rm } => (Some(rd), get(rm).secret.swap_bytes()),
-        Op::Unary { kind: Unary::Rev16, rd, rm } => {
-            (Some(rd), get(rm).secret.swap_bytes().rotate_left(16))
-        }
-        Op::Unary { kind: Unary::Rbit, rd, rm } => (Some(rd), get(rm).secret.reverse_bits()),
-        Op::Copy { first, second } => {
-            second.inspect(|&(to, from)| taint.registers[usize::from(to)] = get(from).secret);
-            (Some(first.0), get(first.1).secret)
-        }
-        _ => return false,
-    };
-    rd.inspect(|&rd| taint.registers[usize::from(rd)] = secret);
-    true
-}
-
-fn extract(word: u32, lsb: u32, width: u32, signed: bool) -> u32 {
-    shift(word << (32 - lsb - width), if signed { Shift::Asr } else { Shift::Lsr }, 32 - width)
-}
-
-/// The secret bits of the result, and whether the carry out is secret.
-fn alu(
-    kind: Alu,
-    [a, b]: [Marked; 2],
-    same: bool,
-    secret_carry: bool,
-    shifted_out: bool,
-) -> (u32, bool) {
-    let logical = |secret| (secret, shifted_out);
-    let sum = |a: Marked, b, value| {
-        let secret = a.add(b, Marked { value, secret: 0 });
-        (secret as u32, secret >> 32 != 0)
-    };
-    match kind {
-        Alu::Eor | Alu::Sub | Alu::Bic if same => (0, false),
-        Alu::Sbc if same => (spread(secret_carry), secret_carry),
-        Alu::Eor | Alu::Mov | Alu::Mvn => logical(a.secret | b.secret),
-        Alu::And => logical(a.and(b)),
-        Alu::Bic => logical(a.and(b.inverted())),
-        Alu::Orr => logical(a.inverted().and(b.inverted())),
-        Alu::Orn => logical(a.inverted().and(b)),
-        Alu::Add => sum(a, b, 0),
-        Alu::Sub => sum(a, b.inverted(), 1),
-        Alu::Rsb => sum(a.inverted(), b, 1),
-        Alu::Adc | Alu::Sbc => {
-            let secret = a.secret | b.secret | u32::from(secret_carry);
-            (secret | secret.wrapping_neg(), secret != 0)
-        }
+            (word.shifted(shift, amount), out != 0)
+        };
+        Some(match operand {
+            Operand::Immediate { value, .. } => (Word::public(value), false),
+            Operand::Register(rm) => (self.word(step, rm), false),
+            Operand::Shifted { rm, shift, amount } => shifted(rm, shift, amount),
+            Operand::ShiftedByRegister { rm, shift, rs } => {
+                let (word, distance) = (self.word(step, rm), self.word(step, rs));
+                match distance.value & 0xFF {
+                    amount if distance.doubt.bits & 0xFF != 0 => {
+                        // Bits move one way only, so the zeros at the other end stay.
+                        let ones = word.value | word.doubt.bits;
+                        let bits = match shift {
+                            Shift::Lsl => u32::MAX.unbounded_shl(ones.trailing_zeros()),
+                            Shift::Lsr => u32::MAX.unbounded_shr(ones.leading_zeros()),
+                            _ => !0,
+                        };
+                        (
+                            Word::opaque(
+                                super::word::shift_bits(word.value, shift, amount),
+                                bits,
+                                term,
+                            ),
+                            true,
+                        )
+                    }
+                    0 => (word, self.is_secret(self.flags.carry())),
+                    amount => shifted(rm, shift, amount),
+                }
+            }
+            Operand::RotatedWithCarry(_) => return None,
+        })
     }
+
+    /// The operation's own rule, if it has one. `term` MUST be new.
+    pub(super) fn rule(&self, step: &Step<1>, term: u64) -> Option<Outcome> {
+        let get = |register| self.word(step, register);
+        let or_zero = |register: Option<Reg>| register.map_or(Word::public(0), get);
+        let is_trusted = || {
+            let read = named(step.instruction.reads)
+                .fold(0, |all, register| all | self.source(register).labels);
+            read & self.secrets.free == 0
+        };
+        Some(match step.instruction.op {
+            Op::Alu { kind, rd, rn, operand, set_flags } => {
+                let (b, shifted_out) = self.operand(step, operand, term)?;
+                let is_same = rn.is_some_and(|rn| operand == Operand::Register(rn));
+                let (result, terms) = match kind {
+                    Alu::Sbc if is_same => self.alu(kind, [Word::public(0); 2], rd, step, term),
+                    _ => self.alu(kind, [or_zero(rn), b], rd, step, term),
+                };
+                let secrecy = match terms {
+                    _ if !set_flags => [true; 7],
+                    Some(terms) => {
+                        let is_constant = match operand.source() {
+                            crate::isa::Source::Register(rm) => {
+                                matches!(operand, Operand::Register(_))
+                                    && self.source(rm).labels == 0
+                            }
+                            _ => true,
+                        };
+                        flags::of_sum(terms, result, is_trusted(), kind == Alu::Sub && is_constant)
+                    }
+                    None => flags::of_result(result, shifted_out, is_trusted()),
+                };
+                Outcome { results: [rd.map(|rd| (rd, result)), None], secrecy }
+            }
+            Op::CompareBranch { rn, .. } => {
+                let [may_be_zero, ..] = flags::of_result(get(rn), false, is_trusted());
+                Outcome::of(PC, Word::opaque(0, may_be_zero.into(), term))
+            }
+            Op::MoveTop { rd, value } => {
+                Outcome::of(rd, get(rd).and(Word::public(0xFFFF)).or(Word::public(value)))
+            }
+            Op::Multiply {
+                kind: kind @ (Product::Low | Product::LowSubtracted),
+                rd,
+                rn,
+                rm,
+                ra,
+                ..
+            } => {
+                let product = get(rn).times(get(rm));
+                let result = if kind == Product::Low {
+                    or_zero(ra).plus(product)
+                } else {
+                    or_zero(ra).minus(product)
+                };
+                Outcome {
+                    secrecy: flags::of_result(result, false, is_trusted()),
+                    ..Outcome::of(rd, result)
+                }
+            }
+            Op::LongMultiply {
+                kind: LongProduct::Unsigned,
+                low,
+                high,
+                rn,
+                rm,
+                accumulate: false,
+            } => {
+                let (a, b) = (get(rn), get(rm));
+                Outcome {
+                    results: [Some((low, a.times(b))), Some((high, a.times_high(b)))],
+                    secrecy: [true; 7],
+                }
+            }
+            Op::Extend {
+                field: field @ (Field::Byte | Field::Half),
+                signed,
+                rd,
+                rn,
+                rm,
+                rotation,
+            } => {
+                let width = if field == Field::Byte { 8 } else { 16 };
+                Outcome::of(
+                    rd,
+                    or_zero(rn).plus(get(rm).shifted(Shift::Ror, rotation).field(0, width, signed)),
+                )
+            }
+            Op::Extract { signed, rd, rn, lsb, width } => {
+                Outcome::of(rd, get(rn).field(lsb, width, signed))
+            }
+            Op::Insert { rd, rn, mask } => {
+                let inserted = or_zero(rn).shifted(Shift::Lsl, mask.trailing_zeros());
+                Outcome::of(rd, blend(mask, inserted, get(rd)))
+            }
+            Op::Pack { keep, rd, rn, operand } => {
+                Outcome::of(rd, blend(keep, get(rn), self.operand(step, operand, term)?.0))
+            }
+            Op::Unary { kind, rd, rm } => {
+                let move_bits: fn(u32) -> u32 = match kind {
+                    Unary::Rev => u32::swap_bytes,
+                    Unary::Rev16 => |word| word.swap_bytes().rotate_left(16),
+                    Unary::Revsh => |word| (word as i16).swap_bytes() as u32,
+                    Unary::Rbit => u32::reverse_bits,
+                    Unary::Clz => {
+                        let bits = if get(rm).is_secret() { 63 } else { 0 };
+                        return Some(Outcome::of(
+                            rd,
+                            Word::opaque(get(rm).value.leading_zeros(), bits, term),
+                        ));
+                    }
+                };
+                Outcome::of(rd, get(rm).moved(kind as u32, move_bits))
+            }
+            _ => return None,
+        })
+    }
+
+    /// The result, and for arithmetic the three terms of its sum.
+    fn alu(
+        &self,
+        kind: Alu,
+        [a, b]: [Word; 2],
+        rd: Option<Reg>,
+        step: &Step<1>,
+        term: u64,
+    ) -> (Word, Option<[Word; 3]>) {
+        // The carry's value is not among the events, but follows from the result.
+        let with_carry = |b: Word| {
+            let value = rd
+                .and_then(|rd| written(step, rd))
+                .map(|sum| sum.wrapping_sub(a.value).wrapping_sub(b.value));
+            let is_secret = value.is_none() || self.is_secret(self.flags.carry());
+            [a, b, Word::opaque(value.unwrap_or(0), is_secret.into(), derive(term, 1))]
+        };
+        let terms = match kind {
+            Alu::Mov => return (b, None),
+            Alu::Mvn => return (b.inverted(), None),
+            Alu::Eor => return (a.xor(b), None),
+            Alu::And => return (a.and(b), None),
+            Alu::Bic => return (a.and(b.inverted()), None),
+            Alu::Orr => return (a.or(b), None),
+            Alu::Orn => return (a.or(b.inverted()), None),
+            Alu::Add => [a, b, Word::public(0)],
+            Alu::Sub => [a, b.inverted(), Word::public(1)],
+            Alu::Rsb => [b, a.inverted(), Word::public(1)],
+            Alu::Adc => with_carry(b),
+            Alu::Sbc => with_carry(b.inverted()),
+        };
+        (terms[0].sum(terms[1], terms[2]), Some(terms))
+    }
+}
+
+/// The bits of `mask` from `chosen`, and the others from `rest`.
+fn blend(mask: u32, chosen: Word, rest: Word) -> Word {
+    chosen.and(Word::public(mask)).or(rest.and(Word::public(!mask)))
 }

@@ -1,15 +1,15 @@
 //! One target on one engine, and everything that Python can ask of it.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use emulation::lanes::WIDE;
+use emulation::lanes::{Mask, WIDE};
 use emulation::lockstep::Lockstep;
+use emulation::reach::{self, Survey};
 use emulation::reference::{External, Program, Qemu, Renode, Unicorn, can_run_alone};
 use emulation::spec::Spec;
-use emulation::taint::Taint;
 use emulation::{Engine, Fault, Outcome, Silent, Trace};
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
@@ -23,6 +23,7 @@ use crate::explaining::{MeetingRow, meetings};
 use crate::moments::{Accumulator, Positions, Table};
 use crate::recording::{Gatherer, Recorder, Recording, Selection};
 use crate::timeline::{Timeline, follow};
+use crate::timing::{Footprint, Reached};
 use crate::workers::{Factory, Task, Workers};
 use crate::{Matrix, matrix};
 
@@ -96,7 +97,9 @@ pub struct Emulator {
     pub spec: Arc<Spec>,
     single: Workers<1>,
     wide: Option<Workers<WIDE>>,
-    threads: usize,
+    threads: AtomicUsize,
+    /// Whether there is memory for the lanes of `wide`.
+    is_wide: AtomicBool,
 }
 
 /// Defines a `Task` whose fields are borrowed and whose body works at any width.
@@ -125,6 +128,17 @@ macro_rules! task {
 }
 
 task!(Execute {} |engine, traces| -> Outcome { engine.run(traces, &mut Silent) });
+
+task!(Explore { known: reach::Reached } |engine, traces| -> (Vec<Outcome>, FxHashMap<u64, Mask>, u64) {
+    let mut survey = Survey::new(known);
+    Ok(vec![(engine.run(traces, &mut survey)?, survey.jumps, survey.work)])
+});
+
+task!(Measure { spec: Arc<Spec> } |engine, traces| -> usize {
+    let mut footprint = Footprint { return_address: spec.return_address, bytes: 0 };
+    engine.run(traces, &mut footprint)?;
+    Ok(vec![footprint.bytes])
+});
 
 task!(Record { spec: Arc<Spec>, model: Model } |engine, traces| -> (Outcome, Recording) {
     let mut recorder = Recorder::default();
@@ -197,13 +211,17 @@ impl Emulator {
         task: impl Task<Output = Vec<O>>,
     ) -> PyResult<Vec<O>> {
         let traces = self.traces(batch)?;
-        let outputs = match self.wide.as_ref().filter(|_| traces.len() >= FEWEST_FOR_A_BATCH) {
-            Some(wide) => {
-                wide.map(py, &traces, self.threads, |engine, traces| task.run(engine, traces))
-            }
-            None => self
-                .single
-                .map(py, &traces, self.threads, |engine, traces| task.run(engine, traces)),
+        let outputs = match self
+            .wide
+            .as_ref()
+            .filter(|_| traces.len() >= FEWEST_FOR_A_BATCH && self.is_wide.load(Relaxed))
+        {
+            Some(wide) => wide.map(py, &traces, self.threads.load(Relaxed), |engine, traces| {
+                task.run(engine, traces)
+            }),
+            None => self.single.map(py, &traces, self.threads.load(Relaxed), |engine, traces| {
+                task.run(engine, traces)
+            }),
         };
         Ok(outputs?.into_iter().flatten().collect())
     }
@@ -253,7 +271,13 @@ impl Emulator {
                 (Box::new(move || Ok(Box::new(start()?))), None)
             }
         };
-        Ok(Self { single: Workers::new(spec.clone(), single), wide, spec, threads })
+        Ok(Self {
+            single: Workers::new(spec.clone(), single),
+            wide,
+            spec,
+            threads: threads.into(),
+            is_wide: true.into(),
+        })
     }
 
     /// Frees the engines, and ends any process behind them.
@@ -378,23 +402,43 @@ impl Emulator {
         self.run(py, &batch, Explain::new(model, &sums.positions, &positions))
     }
 
-    /// The kind, address and callers of each place where the `secret` bits of the input affect time.
-    fn taint(
+    /// Also the traces that take a jump which is not among those `reached`, as it then is,
+    /// and the work that the batch took.
+    fn survey<'py>(
         &self,
-        py: Python,
+        py: Python<'py>,
         batch: Batch,
-        secret: &[u8],
-    ) -> PyResult<Vec<(usize, u32, Vec<u32>)>> {
-        let found =
-            self.single.map(py, &self.traces(&batch)?, self.threads, |engine, traces| {
-                let mut taint = Taint::new(&self.spec, secret);
-                engine.run(traces, &mut taint)?;
-                Ok(taint.found)
-            })?;
-        let distinct: BTreeSet<_> = found.into_iter().flatten().collect();
-        Ok(distinct
-            .into_iter()
-            .map(|(kind, address, callers)| (kind as usize, address, callers))
-            .collect())
+        reached: &Reached,
+    ) -> PyResult<(Outcomes<'py>, Vec<usize>, u64)> {
+        let mut reached = reached.0.lock().expect("no survey panicked");
+        let (mut done, mut chosen, mut work) = (Vec::new(), Vec::new(), 0);
+        for (outcomes, jumps, cost) in self.run(py, &batch, Explore::new(&reached))? {
+            chosen.extend(reached.choose(jumps).into_iter().map(|lane| done.len() + lane));
+            done.extend(outcomes);
+            work += cost;
+        }
+        Ok((outcomes(py, done)?, chosen, work))
+    }
+
+    /// The timing check, from a `reach::Plan` to a `reach::Report`, both as JSON.
+    fn examine(&self, py: Python, batch: Batch, plan: &str) -> PyResult<String> {
+        let (plan, traces) = (from_json(plan)?, self.traces(&batch)?);
+        let reports = self
+            .single
+            .map(py, &traces[..1], 1, |_, _| reach::examine(&self.spec, &plan, &traces))?;
+        Ok(serde_json::to_string(&reports[0]).expect("a report is plain data"))
+    }
+
+    /// Runs the batch, and from then on uses no more lanes and threads than fit in `bytes` with as
+    /// much RAM each. Returns what those take.
+    fn fit_into(&self, py: Python, batch: Batch, bytes: usize) -> PyResult<usize> {
+        let used = self.run(py, &batch, Measure::new(&self.spec))?.into_iter().max().unwrap_or(0);
+        let images: usize = self.spec.regions.iter().map(|region| region.image.len()).sum();
+        let is_wide = self.wide.is_some() && images + WIDE * used <= bytes;
+        let each = images + used * if is_wide { WIDE } else { 1 };
+        let threads = (bytes / each.max(1)).clamp(1, self.threads.load(Relaxed));
+        self.is_wide.store(is_wide, Relaxed);
+        self.threads.store(threads, Relaxed);
+        Ok(threads * each)
     }
 }

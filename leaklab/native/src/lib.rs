@@ -10,6 +10,7 @@ mod masking;
 mod moments;
 mod recording;
 mod timeline;
+mod timing;
 mod trial;
 mod workers;
 
@@ -115,6 +116,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<emulator::Spares>()?;
     module.add_class::<moments::Columns>()?;
     module.add_class::<moments::Table>()?;
+    module.add_class::<timing::Reached>()?;
     masking::register(module)?;
     module.add_function(wrap_pyfunction!(butterflies::butterfly_messages, module)?)?;
     module.add_class::<trial::Trial>()?;

@@ -29,7 +29,7 @@ pub fn follow<const N: usize>(
     let mut steps = Stretch::new(traces, wanted.clone());
     let outcomes = model.watch(spec, &mut counts, |model| {
         let (least, is_done) = Default::default();
-        engine.run(traces, &mut Clock { model, steps: &mut steps, least, is_done })
+        engine.run(traces, &mut Clock { core: spec.core, model, steps: &mut steps, least, is_done })
     })?;
     let timelines = steps.kept.into_iter().zip(counts.kept);
     Ok(outcomes
@@ -79,6 +79,7 @@ impl<const N: usize> Sink<N> for Stretch<u16> {
 
 /// Times each step and passes it on to the model, until every trace has all that is wanted.
 struct Clock<'a, const N: usize> {
+    core: emulation::spec::Core,
     model: &'a mut dyn Probe<N>,
     steps: &'a mut Stretch<[u32; 3]>,
     /// The least cycles of each step left in this visit, last first.
@@ -115,7 +116,7 @@ impl<const N: usize> Probe<N> for Clock<'_, N> {
             let read = |register| step.registers[usize::from(register)][lane];
             let cycles = match step.executed >> lane & 1 {
                 0 => cycles::SKIPPED,
-                _ => u64::from(least) + cycles::extra(&step.instruction.op, read),
+                _ => u64::from(least) + cycles::extra(self.core, &step.instruction.op, read),
             };
             let words = step.accesses.iter().filter(|access| access.lanes >> lane & 1 != 0);
             [step.instruction.address, cycles as u32, words.count() as u32]

@@ -73,6 +73,7 @@ fn xor(left: Block, right: Block) -> Block {
 }
 
 /// The units' state registers, and what each cycle still to come does to them.
+#[derive(Clone)]
 struct Units {
     aes: [Block; 3],
     sponge: [u8; 50],
@@ -106,6 +107,7 @@ impl Units {
     }
 }
 
+#[derive(Clone)]
 pub struct Hwcrypt {
     registers: [u32; register::COUNT],
     /// The first is running, and keeps its place until it is done.
@@ -136,6 +138,10 @@ impl Hwcrypt {
 }
 
 impl Accelerator for Hwcrypt {
+    fn copy(&self) -> Box<dyn Accelerator> {
+        Box::new(self.clone())
+    }
+
     fn read(&mut self, offset: u32) -> u32 {
         match offset as usize / 4 {
             register::STATUS => self.queue.len() as u32,
