@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from leaklab._api.execution import Execution
     from leaklab._api.execution import execute as exec
     from leaklab._api.fitting import Fit, fit
+    from leaklab._api.harden import Hardening, harden
     from leaklab._api.replay import Replay, replay
     from leaklab._api.snr import SignalToNoise, snr
     from leaklab._api.tracing import Traces, trace
@@ -44,6 +45,7 @@ __all__ = [
     "Finding",
     "Fit",
     "Gate",
+    "Hardening",
     "LeaklabError",
     "Replay",
     "Run",
@@ -58,6 +60,7 @@ __all__ = [
     "convert",
     "exec",
     "fit",
+    "harden",
     "init",
     "replay",
     "run",
@@ -79,6 +82,7 @@ _HOMES = {
     "Finding": "_findings.finding",
     "Fit": "_api.fitting",
     "Gate": "_api.check",
+    "Hardening": "_api.harden",
     "LeaklabError": "errors",
     "Replay": "_api.replay",
     "Run": "_flows.running",
@@ -93,6 +97,7 @@ _HOMES = {
     "convert": "_api.convert",
     "exec": "_api.execution",
     "fit": "_api.fitting",
+    "harden": "_api.harden",
     "init": "_target.starter",
     "replay": "_api.replay",
     "run": "_flows.running",

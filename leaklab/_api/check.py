@@ -93,6 +93,31 @@ class Gate(GateRecord):
             write_gate(self, Path(report))
 
 
+def gate_plan(
+    *,
+    traces: int | None,
+    order: int | None,
+    probing: bool,
+    bivariate: bool,
+    timing_only: bool = False,
+    **others: Any,
+) -> Plan:
+    """What the gate tests. `others` are fields of the plan."""
+    return Plan(
+        traces=(_TIMING_TRACES if timing_only else _TRACES) if traces is None else traces,
+        order=1 + bivariate if order is None else order,
+        follows_shares=order is None and not timing_only,
+        scales_traces=traces is None and not timing_only,
+        distributions=not timing_only,
+        probing=probing and not timing_only,
+        bivariate=bivariate,
+        separate=not timing_only,
+        power=not timing_only,
+        thorough=True,
+        **others,
+    )
+
+
 @public_verb
 def check(
     *targets: TargetLike,
@@ -137,24 +162,19 @@ def check(
     moved = {old: Path(new) for old, new in (source_map or {}).items()}
     for folder in (folder for folder in moved.values() if not folder.is_dir()):
         raise LeaklabError(f"--source-map names {folder}, which is no folder")
-    plan = Plan(
-        traces=(_TIMING_TRACES if timing_only else _TRACES) if traces is None else traces,
-        order=1 + bivariate if order is None else order,
-        follows_shares=order is None and not timing_only,
-        scales_traces=traces is None and not timing_only,
-        distributions=not timing_only,
-        probing=probing and not timing_only,
-        classes=classes,
-        budget=budget,
+    plan = gate_plan(
+        timing_only=timing_only,
+        traces=traces,
+        order=order,
+        probing=probing,
         bivariate=bivariate,
         distance=distance,
-        separate=not timing_only,
         vary=vary,
         fixed_values=fixed_values,
+        classes=classes,
+        budget=budget,
         addresses=addresses,
         memory=memory,
-        power=not timing_only,
-        thorough=True,
     )
     options.setdefault("model", "strict")
     setups = []

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
-from leaklab._cli import assessing, attacking, durations, files, flows, gating, running
+from leaklab._cli import assessing, attacking, durations, files, flows, gating, hardening, running
 from leaklab._cli.options import command
 from leaklab._cli.terminal import emit, show
 from leaklab._support.endings import crash, leave_cleanly_on_signals
@@ -45,6 +45,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "convert": files.convert,
     "fit": files.fit,
     "check": gating.check,
+    "harden": hardening.harden,
     "init": gating.init,
     "schema": gating.schema,
     "include": gating.include,

@@ -88,6 +88,11 @@ def find_manifest(target: str | os.PathLike[str]) -> tuple[Reference, Manifest]:
 
 
 def read_manifest(reference: Reference) -> Manifest:
+    return validate(Manifest, merged_table(reference), reference.path)
+
+
+def merged_table(reference: Reference) -> Table:
+    """The keys of one operation, with those of the files that it extends."""
     name, operation, path = reference.name, reference.operation, reference.path
     table = _read(path)
     operations = table.pop("operations", {})
@@ -100,7 +105,7 @@ def read_manifest(reference: Reference) -> Manifest:
         table = _merge(table, operations[operation])
     elif operations:
         table = _merge(table, *operations.values())
-    return validate(Manifest, table, path)
+    return table
 
 
 def _read(path: Path, depth: int = 0) -> Table:

@@ -44,14 +44,14 @@ class Unit:
         key, files = self._remembered_survey(self.bundle) if self.bundle else self._survey()
         with ledger.one_run(self._run_ledger):
             ledger.note_input(*files)
-        built = cached("firmware", key, ".o", lambda path: self._run("-c", "-o", str(path)))
+        built = cached("firmware", key, ".o", lambda path: self.run("-c", "-o", str(path)))
         return built, [Path(name) for name in files]
 
     def _survey(self) -> tuple[str | None, list[str]]:
         """A key for all that the compiler would read, if that can be told, and the files."""
         own = self.source.read_bytes()
         # -dD keeps the predefined macros, which tell compilers behind one wrapper apart.
-        text = own if self.source.suffix == ".s" else self._run("-E", "-dD")
+        text = own if self.source.suffix == ".s" else self.run("-E", "-dD")
         names = (name.decode("unicode_escape") for name in set(_LINE_MARKER.findall(text)))
         marked = (self._folder / os.fsdecode(name.encode("latin-1")) for name in names)
         included, is_whole = self._assembler_includes(text)
@@ -97,7 +97,8 @@ class Unit:
     def _recipe(self) -> list[str]:
         return [self.identity, str(self._folder), *self._arguments]
 
-    def _run(self, *action: str) -> bytes:
+    def run(self, *action: str) -> bytes:
+        """What the compiler prints, when given these further flags."""
         return run_tool([*self._arguments, *action], f"cannot compile {self.source}", self._folder)
 
 

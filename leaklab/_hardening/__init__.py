@@ -1,0 +1,1 @@
+"""Repairs leaks in assembly text, and checks the repair."""

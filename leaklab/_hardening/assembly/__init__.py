@@ -1,0 +1,1 @@
+"""Thumb assembly as text: reading it, what it needs and changes, and writing it again."""

@@ -1,0 +1,93 @@
+"""Turns a source into assembly without macros, in one spelling that GCC and Clang both take."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from leaklab._hardening.assembly.units import source_unit
+from leaklab._target.compiler import find_toolchain
+from leaklab._target.objects import run_tool
+from leaklab._target.target import Target
+from leaklab.errors import LeaklabError
+
+_FOR_BOTH = {"clang": ("-fno-addrsig",), "gcc": ("-gno-variable-location-views",)}
+_VIEW = re.compile(rb"(?m)^(\s*\.loc\s.*?)\s+view\s+(\S+)")
+_DIVIDED = re.compile(rb"(?m)^\s*\.syntax\s+divided")
+_NUMBERED_FILE = re.compile(rb"(?m)^\s*\.file\s+\d")
+_FOLDER_AND_FILE = re.compile(r'(?m)^(\t\.file\s+\d+ ")((?:[^"\\]|\\.)*)" "(/?)')
+#: Debuggers find a line table only through a unit, and Clang makes none for a file with `.loc`.
+_UNIT = """\t.section\t.debug_abbrev,"",%progbits
+.Lunit_abbreviations:
+\t.byte\t1, 0x11, 0, 0x10, 0x17, 0x03, 0x08, 0x13, 0x05, 0, 0, 0
+\t.section\t.debug_info,"",%progbits
+\t.long\t.Lunit_end-.Lunit_start
+.Lunit_start:
+\t.short\t4
+\t.long\t.Lunit_abbreviations
+\t.byte\t4, 1
+\t.long\t.Lunit_lines
+\t.asciz\t"{name}"
+\t.short\t0x8001
+.Lunit_end:
+\t.section\t.debug_line,"",%progbits
+.Lunit_lines:
+"""
+
+
+def is_assembly(source: Path) -> bool:
+    return source.suffix in (".s", ".S")
+
+
+def translate(target: Target, source: Path, scratch: Path) -> str:
+    manifest, compiler = target.manifest, target.compiler or "clang"
+    unit = source_unit(
+        source,
+        find_toolchain(compiler, target.core),
+        includes=manifest.includes,
+        defines=manifest.defines,
+        opt=target.opt or "O3",
+        flags=manifest.cflags,
+        folder=target.path.resolve().parent,
+    )
+    if source.suffix == ".s":
+        text = b'# 1 "%s"\n%s' % (_escaped(source).encode(), source.read_bytes())
+    elif source.suffix == ".S":
+        text = unit.run("-E")
+    else:
+        text = unit.run("-S", "-gdwarf-4", *_FOR_BOTH[compiler], "-o", "-")
+    has_lines = bool(_NUMBERED_FILE.search(text))
+    # LLVM knows neither GNU's view numbers nor its old syntax.
+    views = sorted({view for _, view in _VIEW.findall(text) if view.startswith(b".L")})
+    text = _DIVIDED.sub(b"", _VIEW.sub(rb"\1", text))
+    (given := scratch / f"{source.stem}.s").write_bytes(
+        b"".join(b".set %s, 0\n" % view for view in views) + text
+    )
+    folders = [source.parent, *manifest.includes, target.path.resolve().parent]
+    command = [
+        *find_toolchain("clang", target.core).compile,
+        *(flag for flag in manifest.cflags if flag.startswith(("-mf", "-mcpu", "-Wa,", "-I"))),
+        *(f"-I{folder.resolve()}" for folder in folders),
+        *["-gdwarf-4"] * (not has_lines),
+        *("-w", "-c", str(given), "-Xclangas", "-filetype", "-Xclangas", "asm", "-o", "-"),
+    ]
+    failure = f"cannot harden {source}, as it is not in the unified syntax that Clang reads"
+    flat = run_tool(command, failure, target.path.resolve().parent).decode(errors="replace")
+    if re.search(r"(?m)^\t\.code\s+32", flat):
+        raise LeaklabError(f"cannot harden {source}: it has Arm code, which no Cortex-M runs")
+    if not has_lines:
+        flat = flat.partition("\t.section\t.debug_info")[0]
+        flat += _UNIT.format(name=_escaped(source)) * ("\t.loc\t" in flat)
+    if not re.search(r"(?m)^\t\.file\s+0 ", flat):
+        # Before DWARF 5, GNU as takes no folder beside a file's name.
+        flat = _FOLDER_AND_FILE.sub(lambda m: f"{m[1]}{m[2] * (not m[3])}/", flat)
+    return f"\t.syntax\tunified\n\t.thumb\n{flat}"
+
+
+def _escaped(path: Path) -> str:
+    """For a string in assembly."""
+    return "".join(
+        chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}"
+        for byte in os.fsencode(path)
+    )
