@@ -18,6 +18,7 @@ from leaklab._models.model import load_model
 from leaklab._simulation.setup import Setup
 from leaklab.errors import LeaklabError
 
+_WITHIN_A_WORD = {"byte_pairs", "bit_pairs"}
 _ADVICE = {
     "compiler": (
         "The compiler joined the shares: built at O0, this function handles no such value. Pass "
@@ -34,8 +35,8 @@ _ADVICE = {
         "if the leak stays, add the fresh mask earlier."
     ),
     "layout": (
-        "One word holds two shares, or bytes under the same mask. Give each share a word of its "
-        "own, and each byte of a word its own mask."
+        "One word holds two shares, or several bits under the same mask. Give each share a word "
+        "of its own, and each bit a uniform mask of its own."
     ),
     "masking": (
         "These instructions together handle every share, each in a value of its own. Refresh "
@@ -74,14 +75,17 @@ def _cause(finding: Finding, hardened: Collection[int]) -> Cause:
         return "timing"
     if finding.output or not finding.is_masked:
         return "unmasked"
-    alone = {n for n in finding.components if n in DESCRIPTIONS and not DESCRIPTIONS[n].place}
     if finding.partner and not finding.transitions:
         return "masking" if finding.address in hardened else "library"
-    if alone and alone <= {"byte_pairs", "bit_pairs"}:
+    gaps = [gap for path in finding.paths if not path.declassified for gap in path.gaps]
+    single = {name for name, each in DESCRIPTIONS.items() if not each.place}
+    if not finding.transitions:
+        single.add("elmo")
+    if any(gap.is_of_means and gap.component in single - _WITHIN_A_WORD for gap in gaps):
+        return "value"
+    # A word whose mean weight is masked, and yet leaks, has the same mask in several places.
+    if single & {gap.component for gap in gaps}:
         return "layout"
-    if alone or not finding.transitions:
-        # A word whose weight is masked, but not its spread, has the same mask in several places.
-        return "value" if finding.test == "moment" and finding.order == 1 else "layout"
     return "instruction" if finding.address in hardened else "library"
 
 
@@ -90,7 +94,9 @@ def _values_at_o0(original: Setup, plan: Plan) -> set[str] | None:
     try:
         target = rebuilt(original.target, "O0", max_instructions=1 << 32)
         setup = replace(original.quiet(), target=target, model=load_model("value", 0, None))
-        result, _ = assess_campaign(setup, replace(plan, order=1, bivariate=False, explain=False))
+        result, _ = assess_campaign(
+            setup, replace(plan, order=1, bivariate=False, explain=False, timing=False)
+        )
     except LeaklabError:
         return None
     return {each.function for each in result.findings if each.kind == "power"}

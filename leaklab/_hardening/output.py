@@ -12,10 +12,10 @@ import tomlkit
 
 from leaklab._hardening.assembly.writing import MARK, Text
 from leaklab._hardening.record import Change
-from leaklab._hardening.workshop import machine_flags
 from leaklab._support.files import printable, write_text
 from leaklab._support.ledger import check_output
 from leaklab._target.catalogue import merged_table
+from leaklab._target.compiler import machine_flags
 from leaklab._target.target import Target
 from leaklab.errors import LeaklabError
 
@@ -61,7 +61,7 @@ class Output:
         for key in ("includes", "cflags"):
             table.pop(key, None)
         table |= {"core": target.core, "sources": list(map(str, (*binaries, *self.files)))}
-        if flags := machine_flags(target.manifest):
+        if flags := machine_flags(target.manifest.cflags):
             table["cflags"] = flags
         write_text(self.manifest, f"# {_HEADER}\n{tomlkit.dumps(self._moved(table))}")
 

@@ -16,7 +16,6 @@ from leaklab._assessment.plan import Plan
 from leaklab._assessment.record import AssessmentRecord
 from leaklab._gate.check import Policy, judge
 from leaklab._gate.record import GateRecord
-from leaklab._hardening.assembly.units import is_source_text
 from leaklab._hardening.diagnosis import diagnose
 from leaklab._hardening.equivalence import compare_outputs
 from leaklab._hardening.leaks import Leak, kinds_for, leaks_of
@@ -31,6 +30,7 @@ from leaklab._inputs.population import RANDOM_CLASS
 from leaklab._simulation.bench import open_bench, population_of
 from leaklab._simulation.setup import MOST_TRACES, Setup
 from leaklab._support.scratch import scratch_folder
+from leaklab._target.compiler import is_source_text
 from leaklab._target.target import Target, build
 from leaklab.errors import LeaklabError
 
@@ -113,7 +113,9 @@ def _search(search: Search, original: AssessmentRecord, setup: Setup) -> None:
     classes = _covering(leaks)[:_MOST_CLASSES] or list(original.classes[:1])
     fewest = _FEWEST_TRACES if plan.order == 1 else plan.traces
     traces = min(max(int(_WORK_OF_TEST / length), fewest), plan.traces)
-    search.plan = replace(plan, traces=traces, classes=classes, fixed_values=None, thorough=False)
+    search.plan = replace(
+        plan, traces=traces, classes=classes, fixed_values=None, thorough=False, timing=False
+    )
     tests = int(_WORK_OF_SAVING / (length * traces * (len(classes) + 1) / 2))
     if plan.order == 1:
         search.rearrange(min(tests // 3, _MOST_REARRANGING))
@@ -149,7 +151,10 @@ def _confirm(
             break
         # The same traces must stop showing these leaks, before others are asked.
         classes = list(dict.fromkeys([*_covering(new), *_covering(search.leaks)]))
-        search.plan, search.seed = replace(whole, classes=classes, fixed_values=None), seed
+        search.plan, search.seed = (
+            replace(whole, classes=classes, fixed_values=None, timing=False),
+            seed,
+        )
         needed = {number: dict(kinds) for number, kinds in search.wipes.items()}
         search.wipe(found)
         if search.build().texts == result.texts:

@@ -90,6 +90,7 @@ def _has_one_result(own: Instruction) -> bool:
     if not _is_plain(own) or not (own.effects.kind == "data" or own.is_single_transfer):
         return False
     is_updating = own.name in ("movt", "bfi", "bfc", "muls")
+    is_updating |= own.operands[1:] == ("sp", own.operands[0])
     is_updating |= bool(BINARY.fullmatch(own.name)) and len(own.operands) == 2
     return not is_updating and own.effects.writes & GENERAL == own.effects.results == mask_of(
         own.operands[0]
@@ -216,7 +217,8 @@ def _with_spare(
     program: Program, own: Instruction, body: Callable[[str], list[Instruction]]
 ) -> list[Instruction] | None:
     """`body` gets a register that `own` does not name: a dead one, or one saved on the stack."""
-    unnamed = (GENERAL if program.is_wide else LOW) & ~own.effects.reads & ~own.effects.writes
+    allowed = GENERAL if program.is_wide and own.name != "muls" else LOW
+    unnamed = allowed & ~own.effects.reads & ~own.effects.writes
     if dead := names_in(unnamed & program.dead_after(own.number)):
         return body(dead[0])
     if own.effects.reads & SP or not (spare := names_in(unnamed & LOW)):
@@ -246,7 +248,7 @@ def detour(program: Program, number: int, why: str) -> Rewrite | None:
         computed = replace(own, operands=(spare, result, *[spare] * (own.name == "muls")))
         return [own.beside(f"mov {spare}, {sources[0]}"), computed, back]
 
-    is_commutative = _COMMUTATIVE.fullmatch(own.name) and sources and sources[0] in REGISTERS
+    is_commutative = _COMMUTATIVE.fullmatch(own.name) and mask_of(*sources) & GENERAL
     made = _with_spare(program, own, body) if _has_one_result(form) or is_commutative else None
     return {number: [_noted(each, "computed elsewhere", why) for each in made]} if made else None
 

@@ -117,7 +117,7 @@ class Search:
     def _scope(self, number: int) -> Hashable:
         address = self._addresses[number]
         frames = self.unchanged.setup.target.firmware.locate([address])[address]
-        return tuple(frame.function for frame in frames)
+        return frames[0].function, frames[1:]
 
     def wipe(self, leaks: list[Leak] | None = None) -> None:
         """Insert wipes until nothing leaks, or nothing is left to try."""

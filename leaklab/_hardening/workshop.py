@@ -17,9 +17,8 @@ from leaklab._hardening.assembly.writing import MAP_SECTION, Text, write
 from leaklab._hardening.program import Program
 from leaklab._simulation.setup import Setup
 from leaklab._support.cache import digest
-from leaklab._target.compiler import find_toolchain
+from leaklab._target.compiler import find_toolchain, machine_flags
 from leaklab._target.layout import Layout
-from leaklab._target.manifest import Manifest
 from leaklab._target.target import Target, load_firmware
 from leaklab.errors import LeaklabError
 
@@ -42,11 +41,6 @@ class Build:
         )
 
 
-def machine_flags(manifest: Manifest) -> list[str]:
-    """Those of `cflags` that still matter for assembly."""
-    return [flag for flag in manifest.cflags if flag.startswith("-m") and flag != "-mllvm"]
-
-
 def rebuilt(target: Target, opt: str | None = None, **changes: object) -> Target:
     manifest = target.manifest.model_copy(update=changes)
     firmware = load_firmware(manifest, target.path, target.compiler, opt or target.opt)
@@ -59,7 +53,7 @@ class Workshop:
         self._setup, self._binaries, self._scratch = setup, list(binaries), scratch
         target = setup.target
         tools = find_toolchain(target.compiler or "clang", target.core)
-        self._assembler = [*tools.compile, "-mthumb", *machine_flags(target.manifest), "-c"]
+        self._assembler = [*tools.compile, "-mthumb", *machine_flags(target.manifest.cflags), "-c"]
 
     def build(self, program: Program, inserted: Mapping[int, Sequence[Instruction]]) -> Build:
         made = [self._assemble(program, listing, inserted) for listing in program.listings]

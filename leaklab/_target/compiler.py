@@ -42,6 +42,39 @@ class Toolchain:
     identity: str
 
 
+@dataclass(frozen=True)
+class Settings:
+    """How a target's own sources are compiled."""
+
+    tools: Toolchain
+    includes: Sequence[Path]
+    defines: Mapping[str, str | int]
+    level: str
+    flags: Sequence[str]
+    folder: Path | None
+
+    @property
+    def base(self) -> list[str]:
+        headers = bundle_folder() / "common" / "runtime" / "include"
+        folders = ["-idirafter", str(headers), "-isystem", str(marks_folder())]
+        return [*self.tools.compile, *_CODE_FLAGS, *folders]
+
+    def unit(self, source: Path, bundle: str | None = None) -> Unit:
+        # The bundled code keeps its shares apart only if the compiler adds no calls of its own.
+        own = ("-ffreestanding",) if source.is_relative_to(bundle_folder()) else self.tools.hosted
+        command = [
+            *self.base,
+            *own,
+            *_CPP_FLAGS * (source.suffix in _CPP_SUFFIXES),
+            *self.flags,
+            f"-{self.level}",
+            *(f"-I{each.resolve()}" for each in self.includes),
+            *(f"-D{name}={value}" for name, value in sorted(self.defines.items())),
+        ]
+        place = self.folder if self.flags else None
+        return Unit(source, command, self.tools.identity, place, bundle)
+
+
 def compile_firmware(
     sources: Sequence[Path],
     *,
@@ -67,26 +100,11 @@ def compile_firmware(
         raise LeaklabError(f"unknown optimisation {opt!r}; choose from {', '.join(OPTIMISATIONS)}")
     tools = find_toolchain(compiler, core)
     common, bundle = bundle_folder() / "common", bundle_digest()
-    machine = [flag for flag in flags if flag.startswith("-m") and flag != "-mllvm"]
-    base = [*tools.compile, *_CODE_FLAGS, "-idirafter", str(common / "runtime" / "include")]
-    base += ["-isystem", str(marks_folder())]
-    chosen = [
-        *flags,
-        f"-{level}",
-        *(f"-I{each.resolve()}" for each in includes),
-        *(f"-D{name}={value}" for name, value in sorted(defines.items())),
-    ]
-
-    def unit(source: Path) -> Unit:
-        # The bundled code keeps its shares apart only if the compiler adds no calls of its own.
-        own = ("-ffreestanding",) if source.is_relative_to(bundle_folder()) else tools.hosted
-        command = [*base, *own, *_CPP_FLAGS * (source.suffix in _CPP_SUFFIXES), *chosen]
-        place = folder if flags else None
-        return Unit(source, command, tools.identity, place, bundle if is_bundled else None)
-
+    machine = machine_flags(flags)
     checked = [_checked(source) for source in sources]
-    units = [unit(source) for source in checked if _is_text(source)]
-    support = [*base, *machine, "-ffreestanding", "-O2"]
+    settings = Settings(tools, includes, defines, level, flags, folder)
+    units = [settings.unit(s, bundle if is_bundled else None) for s in checked if is_source_text(s)]
+    support = [*settings.base, *machine, "-ffreestanding", "-O2"]
     units += [
         Unit(common / "runtime" / name, support, tools.identity, bundle=bundle)
         for name in tools.runtime
@@ -101,12 +119,17 @@ def compile_firmware(
     try:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             objects = [built for built, _ in pool.map(Unit.build, units)]
-        given = [source for source in checked if not _is_text(source)]
+        given = [source for source in checked if not is_source_text(source)]
         return linker.link(objects, given, call, stubs, flash)
     except OSError as error:
         raise LeaklabError(
             f"cannot build the firmware: {error}; LEAKLAB_CACHE_DIR sets where builds are kept"
         ) from error
+
+
+def machine_flags(flags: Sequence[str]) -> list[str]:
+    """Those that say what the code runs on, and so hold for every file of a build."""
+    return [flag for flag in flags if flag.startswith("-m") and flag != "-mllvm"]
 
 
 def find_toolchain(compiler: str, core: str) -> Toolchain:
@@ -148,14 +171,16 @@ def find_toolchain(compiler: str, core: str) -> Toolchain:
     raise LeaklabError(f"unknown compiler {compiler!r}; choose from {', '.join(COMPILERS)}")
 
 
-def _is_text(source: Path) -> bool:
+def is_source_text(source: Path) -> bool:
     return source.suffix in (".c", ".S", ".s", *_CPP_SUFFIXES)
 
 
 def _checked(source: Path) -> Path:
     if not source.is_file():
         raise LeaklabError(f"source file {source} does not exist")
-    if not _is_text(source) and not is_unlinked(read_bytes(source, "source", MOST_IMAGE_BYTES)):
+    if not is_source_text(source) and not is_unlinked(
+        read_bytes(source, "source", MOST_IMAGE_BYTES)
+    ):
         raise LeaklabError(
             f"cannot compile {source}: sources must end in .c, .S or .s, or for C++ in .cpp, .cc "
             "or .cxx, or be objects or archives"

@@ -69,7 +69,7 @@ class Instruction:
     location: str = ""
     """File number, line and column, as `.loc` takes them."""
     is_pinned: bool = False
-    """It is in a sequence that computes with the PC, whose layout must stay."""
+    """Nothing may come before it: it is only a number, or in a run that computes with the PC."""
     note: tuple[str, str] | None = None
     """What was done here and why, if it is not the original."""
 

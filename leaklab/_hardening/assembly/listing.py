@@ -65,7 +65,7 @@ def read_listing(source: Path, text: str, numbers: Iterator[int]) -> Listing:
                 number=next(numbers),
                 location=location,
                 opens_block=opens,
-                is_pinned=is_pinned,
+                is_pinned=is_pinned or word.startswith(".inst"),
             )
             lines.append(made)
             if why := _unsupported(made, block > 0):

@@ -6,8 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from leaklab._hardening.assembly.units import source_unit
-from leaklab._target.compiler import find_toolchain
+from leaklab._target.compiler import Settings, find_toolchain
 from leaklab._target.objects import run_tool
 from leaklab._target.target import Target
 from leaklab.errors import LeaklabError
@@ -42,15 +41,11 @@ def is_assembly(source: Path) -> bool:
 
 def translate(target: Target, source: Path, scratch: Path) -> str:
     manifest, compiler = target.manifest, target.compiler or "clang"
-    unit = source_unit(
-        source,
-        find_toolchain(compiler, target.core),
-        includes=manifest.includes,
-        defines=manifest.defines,
-        opt=target.opt or "O3",
-        flags=manifest.cflags,
-        folder=target.path.resolve().parent,
+    tools, home = find_toolchain(compiler, target.core), target.path.resolve().parent
+    settings = Settings(
+        tools, manifest.includes, manifest.defines, target.opt or "O3", manifest.cflags, home
     )
+    unit = settings.unit(source)
     if source.suffix == ".s":
         text = b'# 1 "%s"\n%s' % (_escaped(source).encode(), source.read_bytes())
     elif source.suffix == ".S":
@@ -64,7 +59,7 @@ def translate(target: Target, source: Path, scratch: Path) -> str:
     (given := scratch / f"{source.stem}.s").write_bytes(
         b"".join(b".set %s, 0\n" % view for view in views) + text
     )
-    folders = [source.parent, *manifest.includes, target.path.resolve().parent]
+    folders = [source.parent, *manifest.includes, home]
     command = [
         *find_toolchain("clang", target.core).compile,
         *(flag for flag in manifest.cflags if flag.startswith(("-mf", "-mcpu", "-Wa,", "-I"))),
@@ -73,7 +68,7 @@ def translate(target: Target, source: Path, scratch: Path) -> str:
         *("-w", "-c", str(given), "-Xclangas", "-filetype", "-Xclangas", "asm", "-o", "-"),
     ]
     failure = f"cannot harden {source}, as it is not in the unified syntax that Clang reads"
-    flat = run_tool(command, failure, target.path.resolve().parent).decode(errors="replace")
+    flat = run_tool(command, failure, home).decode(errors="replace")
     if re.search(r"(?m)^\t\.code\s+32", flat):
         raise LeaklabError(f"cannot harden {source}: it has Arm code, which no Cortex-M runs")
     if not has_lines:
