@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from leaklab._api.tvla import tvla
     from leaklab._findings.finding import Finding
     from leaklab._flows.running import Run, run
+    from leaklab._starter.starter import init
     from leaklab._target.catalogue import targets
-    from leaklab._target.starter import init
     from leaklab._target.target import Target, build
     from leaklab._timing.bucketing.solver import Configuration
     from leaklab.errors import LeaklabError
@@ -98,7 +98,7 @@ _HOMES = {
     "exec": "_api.execution",
     "fit": "_api.fitting",
     "harden": "_api.harden",
-    "init": "_target.starter",
+    "init": "_starter.starter",
     "replay": "_api.replay",
     "run": "_flows.running",
     "snr": "_api.snr",

@@ -26,9 +26,9 @@ class Trial:
     arrived: bool
     registers: list[int]
     ram: list[bytes]
+    read: list[tuple[int, int]]
     read_first: list[tuple[int, int]]
     written: list[tuple[int, int]]
-    devices: list[int]
     settings: list[tuple[int, int]]
     entered: list[int]
     instructions: int

@@ -52,6 +52,11 @@ pub enum Cause {
     WrongReply { position: usize, byte: u8 },
     #[error("the firmware sent {sent} bytes, but `serial.output` has {expected}")]
     ShortReply { sent: usize, expected: usize },
+    #[error(
+        "the stub was asked to fill {length} bytes at {start:#010x}, which is not RAM; if the \
+         function's length has 64 bits and the image does not say so, give the stub `length = 2`"
+    )]
+    StubOverrun { start: u32, length: u32 },
     /// An emulator in another process ended, or could not be understood.
     #[error("{0}")]
     EngineBroke(String),

@@ -84,9 +84,10 @@ pub enum StubAction {
     },
     /// Returns the next byte of the serial line. With none left it ends the call.
     ReceiveByte,
+    /// Without a `length` it moves one byte.
     ReceiveBytes {
         pointer: u8,
-        length: u8,
+        length: Option<u8>,
     },
     /// Sends what this register holds.
     SendByte {
@@ -94,7 +95,7 @@ pub enum StubAction {
     },
     SendBytes {
         pointer: u8,
-        length: u8,
+        length: Option<u8>,
     },
     /// Ends the call, however deep it is.
     Stop,

@@ -17,16 +17,19 @@ File = Path | None
 
 
 def init(
-    elf: Annotated[Path, Argument(metavar="ELF", help="Your linked firmware.")],
+    elf: Annotated[Path, Argument(metavar="IMAGE", help="An ELF, object, archive, .hex or .bin.")],
     call: Annotated[
         str | None, Option(metavar="NAME", help="The function, or its address.")
     ] = None,
-    out: Annotated[File, Option(metavar="FILE", help="Default: beside the ELF.")] = None,
+    base: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Where a raw binary is loaded.")
+    ] = None,
+    out: Annotated[File, Option(metavar="FILE", help="Default: beside the image.")] = None,
     force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Write a commented manifest for your firmware."""
-    path = leaklab.init(elf, call=call, out=out, force=force)
+    path = leaklab.init(elf, call=call, base=base, out=out, force=force)
     if as_json:
         show_json({"format_version": 1, "manifest": str(path)})
     else:

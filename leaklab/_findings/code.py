@@ -61,8 +61,10 @@ def code_named(name: str, firmware: Firmware, key: str) -> Code:
         if not span:
             raise LeaklabError(f"`{key}` names {name!r}, which ends before it starts")
         return Code(span=span)
-    if not place and any(firmware.enclosing(s.code_address) == s for s in firmware.named(name)):
-        return Code(name)
+    functions = [s for s in firmware.named(name) if firmware.enclosing(s.code_address) == s]
+    if functions and not place:
+        # Findings carry a C++ or Rust name as its source spells it.
+        return Code(functions[0].shown if functions[0].shown != functions[0].name else name)
     code = Code(name)
     if place:
         file = tuple(part for part in _parts(place[1]) if part != "..")

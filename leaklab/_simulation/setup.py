@@ -81,6 +81,12 @@ class Setup:
         engine = options.get("engine", "lockstep").lower()
         if built.manifest.memory.accelerators and engine in ("renode", "qemu"):
             raise LeaklabError("an accelerator is modelled on lockstep and unicorn alone; use one")
+        is_uart = built.layout.serial.get("rx") or built.layout.serial.get("tx")
+        if is_uart and engine in ("renode", "qemu"):
+            raise LeaklabError(
+                "a UART's registers work on lockstep and unicorn alone; use one, or name the "
+                "functions that receive and send under `[serial]`"
+            )
         return Setup(
             target=built,
             engine=engine,

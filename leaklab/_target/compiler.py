@@ -109,12 +109,14 @@ def compile_firmware(
         Unit(common / "runtime" / name, support, tools.identity, bundle=bundle)
         for name in tools.runtime
     ]
+
+    def declarations() -> str:
+        in_c = (each for each in units if each.source.suffix.lower() != ".s" and not each.bundle)
+        return "".join(each.as_llvm() for each in in_c) if compiler == "clang" else ""
+
+    link = [*tools.link, *(machine if tools.linker_prefix else [])]
     linker = Linker(
-        [*tools.link, *machine * bool(tools.linker_prefix)],
-        tools.linker_prefix,
-        tools.libraries,
-        support,
-        tools.identity,
+        link, tools.linker_prefix, tools.libraries, support, tools.identity, declarations
     )
     try:
         with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -31,6 +31,11 @@ class Segment(NamedTuple):
     def span(self) -> range:
         return range(self.address, self.address + self.size)
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether `content` fills it, but for padding."""
+        return bool(self.content) and self.size < len(self.content) + 8
+
 
 class Section(NamedTuple):
     name: str
@@ -79,7 +84,7 @@ def read_elf(elf: _native.Elf, content: bytes) -> Image:
             # Arm's linker has one segment for each place that it loads from, and says only in
             # the section headers where the parts go.
             segments += [_from_section(s, load_address - offset, content, sections) for s in held]
-            unfilled += [s.span for s in segments[-len(held) :] if s.size > len(s.content) + 7]
+            unfilled += [s.span for s in segments[-len(held) :] if not s.is_whole]
             continue
         # A table of constructors makes the segment of flash that holds it writable.
         is_flash = sections and address == load_address and address not in SRAM

@@ -47,6 +47,10 @@ class Unit:
         built = cached("firmware", key, ".o", lambda path: self.run("-c", "-o", str(path)))
         return built, [Path(name) for name in files]
 
+    def as_llvm(self) -> str:
+        """For Clang alone."""
+        return self._run("-S", "-emit-llvm", "-g0", "-o", "-").decode(errors="replace")
+
     def _survey(self) -> tuple[str | None, list[str]]:
         """A key for all that the compiler would read, if that can be told, and the files."""
         own = self.source.read_bytes()

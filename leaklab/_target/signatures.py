@@ -78,11 +78,9 @@ def read_signatures(firmware: Firmware, symbols: Iterable[Symbol]) -> dict[int, 
     signatures = {}
     for fields in sorted(found, key=lambda fields: fields["address"] is not None):
         name, address = fields.pop("name"), fields.pop("address")
-        # Assemblers describe their functions too, with no word on the parameters.
-        if fields.pop("is_described", True):
-            parameters = tuple(map(_member, fields["parameters"]))
-            fields |= {"parameters": parameters, "result": _type(fields["result"])}
-            signatures[names[name] if address is None else address] = Signature(**fields)
+        parameters = tuple(map(_member, fields["parameters"]))
+        fields |= {"parameters": parameters, "result": _type(fields["result"])}
+        signatures[names[name] if address is None else address] = Signature(**fields)
     return signatures
 
 

@@ -1,17 +1,12 @@
-"""What runs once, before any trace: booting, the linker's data tables, and constructors."""
+"""Finds an image's start-up code: its reset vector, the linker's data tables, and constructors."""
 
 from __future__ import annotations
 
-import json
 import struct
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from leaklab import _native
 from leaklab._target.firmware import Firmware
 from leaklab._target.images import CONSTRUCTOR_TABLES
-from leaklab._target.memory_map import Region
-from leaklab._target.spans import overlap
 
 _VECTOR_SYMBOLS = ("__Vectors", "__vector_table", "g_pfnVectors", "vector_table", "__isr_vector")
 _VECTOR_SECTIONS = (".isr_vector", ".vector_table", ".vectors", ".intvec")
@@ -67,26 +62,3 @@ def constructors(firmware: Firmware) -> list[int]:
     entries = (firmware.read(at, 4) for table in tables for at in table[::4][:_MOST_CONSTRUCTORS])
     addresses = (int.from_bytes(entry, "little") for entry in entries)
     return [address & ~1 for address in addresses if address not in (0, (1 << 32) - 1)]
-
-
-def run_once(
-    spec: dict[str, Any], regions: Iterable[Region], until: int | None = None, given: bytes = b""
-) -> _native.Trial:
-    """One trace, to its end or to `until`."""
-    window = None if until is None else {"start": until, "end": None, "nth": None}
-    images = [bytes(region.image) for region in regions]
-    return _native.trial(json.dumps(spec | {"window": window}), images, given, until)
-
-
-def keep_memory(trial: _native.Trial, regions: Iterable[Region]) -> None:
-    ram = (region for region in regions if region.writable)
-    for region, image in zip(ram, trial.ram, strict=True):
-        region.image[:] = image
-
-
-def first_within(stretches: Iterable[tuple[int, int]], spans: Iterable[range]) -> int | None:
-    """An address that lies in both."""
-    used = [range(*stretch) for stretch in stretches]
-    return next(
-        (both.start for span in spans for each in used if (both := overlap(each, span))), None
-    )

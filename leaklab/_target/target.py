@@ -16,6 +16,7 @@ from leaklab._target.firmware import MOST_IMAGE_BYTES, Firmware
 from leaklab._target.images import is_unlinked
 from leaklab._target.layout import Layout
 from leaklab._target.manifest import Manifest
+from leaklab._target.starting import lay_out
 from leaklab.errors import LeaklabError
 
 
@@ -59,11 +60,11 @@ class Target:
     def altered(self, **changes: Any) -> Target:
         """The same firmware under other keys of the manifest."""
         manifest = self.manifest.model_copy(update=changes)
-        return replace(self, manifest=manifest, layout=Layout(manifest, self.firmware))
+        return replace(self, manifest=manifest, layout=lay_out(manifest, self.firmware))
 
     def with_buffers_apart(self) -> Target:
         """With room around each buffer. Addresses show in samples, so this is not for power."""
-        return replace(self, layout=Layout(self.manifest, self.firmware, apart=True))
+        return replace(self, layout=lay_out(self.manifest, self.firmware, apart=True))
 
     def sized_for(self, inputs: Mapping[str, bytes | str]) -> Target:
         """With each buffer of variable length as long as its input."""
@@ -110,6 +111,17 @@ def build(
             raise LeaklabError("this target is already built; pass the options to leaklab.build")
         return target
     reference, manifest = find_manifest(target)
+    return build_manifest(os.fspath(target), reference, manifest, compiler, opt, core)
+
+
+def build_manifest(
+    name: str,
+    reference: Reference,
+    manifest: Manifest,
+    compiler: str | None,
+    opt: str | None,
+    core: str | None,
+) -> Target:
     path = reference.path
     if core:
         manifest = manifest.model_copy(update={"core": find_core(core).name})
@@ -122,12 +134,10 @@ def build(
         opt = "O" + (opt.lower().removeprefix("-").removeprefix("o") or "1")
     firmware = load_firmware(manifest, path, compiler, opt)
     try:
-        layout = Layout(manifest, firmware)
+        layout = lay_out(manifest, firmware)
     except LeaklabError as error:
         raise LeaklabError(f"{path}: {error}") from error
-    return Target(
-        os.fspath(target), manifest.core, compiler, opt, reference, manifest, firmware, layout
-    )
+    return Target(name, manifest.core, compiler, opt, reference, manifest, firmware, layout)
 
 
 def load_firmware(

@@ -105,8 +105,15 @@ FAMILIES = {
 }  # fmt: skip
 
 
+V8_FAMILIES = {
+    "float of FPv5": [(0xFE000A00, 0x007FF0AF), (0xFE800A00, 0x004FF0EF), (0xFEB80A40, 0x0047F0AF), (0xEEB60A40, 0x0041F0AF)],
+    "ordered memory": [(0xE8D00F8F, 0x000FF070), (0xE8C00F8F, 0x000FF030), (0xE8C00FC0, 0x000FF03F)],
+    "test of a target": [(0xE840F000, 0x000F0FC0), (0xE97FE97F, 0)],
+}  # fmt: skip
+
+
 def draw_encoding(rng, family):
-    fixed, free = rng.choice(FAMILIES[family])
+    fixed, free = rng.choice((FAMILIES | V8_FAMILIES)[family])
     word = fixed | rng.getrandbits(32) & free
     return [word >> 16, word & 0xFFFF] if word > 0xFFFF else [word]
 
@@ -191,9 +198,10 @@ def pointers_for(family, halfwords):
     return {halfwords[0] >> 8 & 7} if halfwords[0] >= 0xC000 else {halfwords[0] >> 3 & 7}
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", FAMILIES | V8_FAMILIES)
 def test_random_encodings_agree(firmware, family):
-    rig, rng, ran = Rig(firmware, "cortex-m4"), random.Random(family), 0
+    core = "cortex-m33" if family in V8_FAMILIES else "cortex-m4"
+    rig, rng, ran = Rig(firmware, core), random.Random(family), 0
     for _ in range(CASES):
         halfwords = draw_encoding(rng, family)
         # From fixed point, VCVT rounds to nearest in any mode; Unicorn wrongly obeys the FPSCR.
@@ -201,27 +209,51 @@ def test_random_encodings_agree(firmware, family):
         batch = draw_states(
             rng, pointers_for(family, halfwords), 0xF7000000 if from_fixed else 0xF7C00000
         )
-        if rng.random() < 0.3:
+        if rng.random() < 0.3 and family in FAMILIES:
             halfwords = [0xBF08 | rng.randrange(14) << 4, *halfwords]
         ran += rig.agree(halfwords, batch)
     assert ran > CASES // 8
 
 
-@pytest.mark.parametrize("core", ["cortex-m0", "cortex-m3"])
-def test_older_cores_agree(firmware, core):
+@pytest.mark.parametrize("core", ["cortex-m0", "cortex-m3", "cortex-m23", "cortex-m33"])
+def test_other_cores_agree(firmware, core):
     rig, rng, ran = Rig(firmware, core), random.Random(core), Counter()
-    for family in [*FAMILIES, "narrow", "narrow memory"] * (CASES // 10):
+    is_baseline = core in ("cortex-m0", "cortex-m23")
+    for family in [*FAMILIES, *V8_FAMILIES, "narrow", "narrow memory"] * (CASES // 15):
         halfwords = draw_encoding(rng, family)
-        # ARMv6-M has no Q flag, but Unicorn's Cortex-M0 keeps one.
-        if core == "cortex-m0" and halfwords[0] & 0xFFF0 == 0xF380:
+        # The baseline cores have no Q flag, but Unicorn's keep one.
+        if is_baseline and halfwords[0] & 0xFFF0 == 0xF380:
             continue
-        apsr_bits = 0xF0000000 if core == "cortex-m0" else 0xF8000000
-        ran[family] += rig.agree(
-            halfwords, draw_states(rng, pointers_for(family, halfwords), apsr_bits=apsr_bits)
-        )
+        # Unicorn's Cortex-M33 has two security states, and shows in CONTROL which used the FPU.
+        if core == "cortex-m33" and family == "system":
+            continue
+        apsr_bits = 0xF0000000 if is_baseline else 0xF8000000
+        states = draw_states(rng, pointers_for(family, halfwords), 0xF7000000, apsr_bits)
+        ran[family] += rig.agree(halfwords, states)
     assert ran["narrow"] and ran["narrow memory"]
-    assert not ran["parallel"] and not ran["float"]
-    assert bool(ran["immediate"]) == (core == "cortex-m3")
+    assert bool(ran["parallel"]) == bool(ran["float of FPv5"]) == (core == "cortex-m33")
+    assert bool(ran["shifted register"]) != is_baseline
+    assert bool(ran["ordered memory"]) == (core in ("cortex-m23", "cortex-m33"))
+
+
+@pytest.mark.parametrize(
+    ("core", "encoding", "said"),
+    [
+        ("cortex-m33", 0xEE310B02, "Cortex-M7"),  # vadd.f64
+        ("cortex-m33", 0xEF220844, "Helium"),  # vadd.i32 q0, q1, q2
+        ("cortex-m33", 0xED901F00, "Helium"),  # vldrw.u32
+        ("cortex-m33", 0xEA50210D, "ARMv8.1-M"),  # lsll r0, r1, r2
+        ("cortex-m33", 0xEA518002, "ARMv8.1-M"),  # csel
+        ("cortex-m33", 0xF040E001, "ARMv8.1-M"),  # dls
+        ("cortex-m33", 0xF3EF8088, "other security state"),  # mrs r0, msp_ns
+        ("cortex-m4", 0xFE800A81, "FPv5"),  # vmaxnm.f32
+        ("cortex-m4", 0xE8D01FAF, "ARMv8-M"),  # lda
+        ("cortex-m23", 0xEB010002, "Cortex-M23"),  # add.w
+    ],
+)
+def test_an_instruction_of_another_core_is_named_as_such(firmware, core, encoding, said):
+    with pytest.raises(leaklab.LeaklabError, match=said):
+        leaklab.exec(firmware(f".inst.w {encoding:#x}\nbx lr", core=core))
 
 
 def test_sequences_with_flags_and_divergence_agree(firmware):

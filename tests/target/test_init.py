@@ -41,6 +41,10 @@ fn upper(key: &Key) -> u32 {
 pub extern "C" fn seal(out: &mut u32, key: &Key) {
     *out = upper(key);
 }
+#[inline(never)]
+pub fn compare(key: &[u8], guess: &[u8], _round: u32, out: &mut u32, by_value: Key) {
+    *out = by_value.high;
+}
 """
 
 
@@ -64,7 +68,7 @@ def test_c_is_read_from_its_debug_data(firmware, tmp_path, compiler, core):
         core,
         {"randombytes": "randombytes"},
     )
-    assert made["args"] == ["out", "key", "nonce", 0, 0, 0, 16]
+    assert made["args"] == ["out", "key", "nonce", 0, {"int64": 0}, 16]
     assert made["buffers"] == {
         "out": {"size": 16, "role": "output"},
         "key": {"size": 24, "role": "secret"},
@@ -117,11 +121,20 @@ def test_rust_works(tmp_path):
     ]
     link += ["--defsym=__aeabi_unwind_cpp_pr0=0", "-o", "seal.elf"]
     subprocess.run(link, cwd=tmp_path, check=True)
-    made, findings = started(tmp_path / "seal.elf", tmp_path)
+    made, findings = started(tmp_path / "seal.elf", tmp_path, call="seal")
     load = min(findings, key=lambda finding: finding.address)
     assert made["buffers"]["key"] == {"size": 8, "role": "secret"}
     assert made["buffers"]["out"]["role"] == "output"
     assert (load.function, load.line, load.inlined_in[0].line) == ("seal::upper", 14, 18)
+    path = leaklab.init(tmp_path / "seal.elf", call="seal::compare")
+    assert tomllib.loads(path.read_text())["args"][:6] == [
+        "key",
+        "len(key)",
+        "guess",
+        "len(guess)",
+        0,
+        "out",
+    ]
 
 
 def test_attributes_of_no_length_leave_the_core_a_guess(firmware, tmp_path):

@@ -56,6 +56,19 @@ ANY_CORE = {
         "ldr r2, =0x10000FF8; ldr r0, [r2]; ldr r1, =0x11223344; str r1, [r2]; ldrb r1, [r2, #2]",
         [0, 0x22],
     ),
+    "process_stack": Case(
+        "mov r4, sp; ldr r5, =0x20001000; msr psp, r5; movs r0, #2; msr control, r0; isb;"
+        "push {r4}; mrs r0, psp; mrs r1, msp; subs r1, r4; mrs r2, control; mov r3, sp;"
+        "movs r6, #0; msr control, r6; isb; mov r6, sp; subs r4, r6; mrs r5, psp",
+        [0x2000_0FFC, 0, 2, 0x2000_0FFC, 0, 0x2000_0FFC],
+    ),
+    "systick_counts_down_and_wraps": Case(
+        "ldr r4, =0xE000E010; movs r0, #99; str r0, [r4, #4]; str r0, [r4, #8]; movs r0, #5;"
+        "str r0, [r4]; ldr r2, [r4, #8]; .rept 10; nop; .endr; ldr r3, [r4, #8]; subs r2, r3;"
+        "1: ldr r0, [r4]; lsrs r1, r0, #16; beq 1b; ldr r1, [r4]",
+        [0x1_0005, 5, 12],
+    ),
+    "system_control_block": Case("ldr r1, =0xE000ED08; str r1, [r1]; ldr r0, [r1]", [0]),
     "code_in_ram": Case("ldr r1, =in_ram + 1; blx r1", [33]),
 }
 THUMB2 = {
@@ -137,6 +150,29 @@ CORTEX_M4 = {
         [0],
     ),
 }
+V8 = {
+    "acquire_and_release": Case(
+        "ldr r3, =ordered; movs r0, #7; stl r0, [r3]; lda r1, [r3]; ldaex r2, [r3];"
+        "stlex r0, r3, [r3]; ldab r4, [r3]; uxtb r3, r3; subs r3, r4",
+        [0, 7, 7, 0],
+    ),
+    "stack_limit": Case(
+        "mrs r0, psplim; movs r1, #0x18; msr psplim, r1; mrs r1, psplim", [0, 0x18]
+    ),
+    "what_baseline_takes_from_thumb2": Case(
+        "movw r0, #1000; movt r0, #1; movs r1, #7; udiv r1, r0, r1; cbnz r1, 1f; movs r0, #0;"
+        "1: b.w 2f; movs r0, #0; 2: nop",
+        [0x1_03E8, 9505],
+    ),
+}
+FPV5 = {
+    "fpv5": Case(
+        "vmov.f32 s0, #2.5; vmov.f32 s1, #-3.5; vcvta.s32.f32 s2, s0; vrintm.f32 s3, s1;"
+        "vminnm.f32 s4, s0, s1; cmp r0, r0; vseleq.f32 s5, s0, s1; vmov r0, r1, s2, s3;"
+        "vmov r2, r3, s4, s5",
+        [3, 0xC080_0000, 0xC060_0000, 0x4020_0000],
+    ),
+}
 RANDOM = (
     "ldr r4, =noise; movs r0, r4; movs r1, #8; bl randombytes; bl random_word; ldr r1, [r4];"
     "ldr r2, [r4, #4]; ldr r3, =0x50060808; ldr r3, [r3]"
@@ -164,6 +200,7 @@ cleared: .space 4
 bits: .space 4
 lock: .space 4
 noise: .space 8
+ordered: .space 4
 """
 MANIFEST = """
 sources = ["image.S"]
@@ -186,12 +223,15 @@ regions = [{{ start = 0x10000000, size = 0x1000 }}]
 peripherals = [{{ start = 0x40023800, size = 0x400, reads = 0x87654321 }}]
 rng = 0x50060800
 """
+MAINLINE = {name: case for name, case in THUMB2.items() if name != "bit_banding"}
 #: The cases, the start of flash and the size of RAM.
 IMAGES = {
     "cortex-m0": (ANY_CORE, 0x0800_0000, 0x2400),
     "cortex-m0+": (ANY_CORE, 0, 0x4_0000),
     "cortex-m3": (ANY_CORE | THUMB2, 0, 0xA_0000),
     "cortex-m4": (ANY_CORE | THUMB2 | CORTEX_M4, 0x0800_0000, 0x2_0000),
+    "cortex-m23": (ANY_CORE | V8, 0, 0x2_0000),
+    "cortex-m33": (ANY_CORE | MAINLINE | CORTEX_M4 | V8 | FPV5, 0, 0x2_0000),
 }
 
 

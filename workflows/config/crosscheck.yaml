@@ -3,7 +3,7 @@ format_version: 1
 seed: 0
 # Patterns for bundled targets, or paths of manifests that have `sources`.
 targets: ["*"]
-cores: [cortex-m0, cortex-m3, cortex-m4]
+cores: [cortex-m0, cortex-m3, cortex-m4, cortex-m23, cortex-m33]
 compilers: [clang, gcc]
 # What the lockstep engine is held against.
 engines: [unicorn, renode, qemu]

@@ -9,7 +9,7 @@ use crate::fault::{Cause, Fault};
 use crate::program::{Cursor, Routines};
 
 /// Blocks run to learn the loop, which may count to a time-out and start again.
-const WATCHED: usize = 100_000;
+const WATCHED: usize = 50_000;
 /// Blocks run under each value.
 const TRIED: usize = 200;
 
@@ -37,6 +37,10 @@ impl<const N: usize> Stuck<'_, N> {
         Some(block.address)
     }
 
+    fn leaves(&mut self, blocks: &FxHashSet<u32>, steps: usize) -> bool {
+        (0..steps).any(|_| self.step().is_none_or(|block| !blocks.contains(&block)))
+    }
+
     /// The fault to report in place of an endless loop, if the loop polls.
     pub fn explain(mut self) -> Option<Fault> {
         let (mut blocks, mut polls) = (FxHashSet::default(), Vec::new());
@@ -47,6 +51,10 @@ impl<const N: usize> Stuck<'_, N> {
             let polled = self.machine.memory.devices(self.lane).polled;
             polls.extend(polled.map(|(address, reads)| (address, reads, block)));
         }
+        // The control: code that is merely long moves on without any help.
+        if self.leaves(&blocks, WATCHED) {
+            return None;
+        }
         polls.sort_unstable();
         let mut registers: Vec<_> = polls.chunk_by(|a, b| a.0 == b.0).collect();
         registers.sort_by_key(|reads| std::cmp::Reverse(reads.len()));
@@ -55,7 +63,7 @@ impl<const N: usize> Stuck<'_, N> {
             let fields = [1u32, 3, 7].into_iter().flat_map(|f| (0..32).map(move |bit| f << bit));
             let release = fields.map(|field| reads ^ field).chain([!0, 0]).find(|&value| {
                 self.machine.memory.devices(self.lane).forced = Some((address, value));
-                (0..TRIED).any(|_| self.step().is_none_or(|block| !blocks.contains(&block)))
+                self.leaves(&blocks, TRIED)
             })?;
             Some(Cause::Polling { address, release }.at(block))
         })

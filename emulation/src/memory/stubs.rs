@@ -54,7 +54,8 @@ impl<const N: usize> Memory<N> {
                     let count = (length - offset).min(4);
                     let word = self.random(lane, stub.feed, stub.zeroed, count)?.to_le_bytes();
                     let part = &word[..count as usize];
-                    self.set_bytes(lane, start.wrapping_add(offset), part)?;
+                    let stored = self.set_bytes(lane, start.wrapping_add(offset), part);
+                    stored.map_err(|_| Cause::StubOverrun { start, length })?;
                     bytes.extend(part);
                 }
                 effect.filled = Some((start, bytes));
@@ -67,19 +68,19 @@ impl<const N: usize> Memory<N> {
                 None => ends = true,
             },
             StubAction::ReceiveBytes { pointer, length } => {
-                let (start, mut bytes) = (arg(pointer), Vec::new());
-                for address in (0..arg(length)).map(|offset| start.wrapping_add(offset)) {
+                let (start, length, mut bytes) = (arg(pointer), length.map_or(1, arg), Vec::new());
+                for address in (0..length).map(|offset| start.wrapping_add(offset)) {
                     let Some((byte, character)) = self.receive(lane) else { break };
                     bytes.push(byte);
                     effect.copies.extend(character.copied(Place::Memory(address), 1));
                 }
                 self.set_bytes(lane, start, &bytes)?;
-                ends = bytes.len() < arg(length) as usize;
+                ends = bytes.len() < length as usize;
                 effect.filled = Some((start, bytes));
             }
             StubAction::SendByte { register } => self.send(lane, arg(register) as u8)?,
             StubAction::SendBytes { pointer, length } => {
-                let bytes = self.bytes(lane, arg(pointer), arg(length))?;
+                let bytes = self.bytes(lane, arg(pointer), length.map_or(1, arg))?;
                 bytes.into_iter().try_for_each(|byte| self.send(lane, byte))?;
             }
         }

@@ -10,8 +10,20 @@ from leaklab._crosscheck.comparison import compare
 from leaklab._crosscheck.programs import Engines
 from leaklab._models.model import load_model
 from leaklab._support.files import to_json, write_text
-from leaklab._target.target import build
+from leaklab._target.catalogue import find_manifest
+from leaklab._target.cores import CORES
+from leaklab._target.target import Target, build_manifest
 from leaklab.errors import LeaklabError
+
+
+def _build(name: str, compiler: str, core: str) -> Target:
+    reference, manifest = find_manifest(name)
+    if "v8" in CORES[core].features:
+        # No ARMv8-M machine of QEMU's has flash where the STM32's is.
+        flash = manifest.memory.flash.model_copy(update={"start": 0})
+        memory = manifest.memory.model_copy(update={"flash": flash})
+        manifest = manifest.model_copy(update={"memory": memory})
+    return build_manifest(name, reference, manifest, compiler, None, core)
 
 
 def compare_all(
@@ -34,7 +46,7 @@ def compare_all(
     with closing(Engines(["lockstep", *engines])) as running:
         for name in targets:
             found = compare(
-                build(name, compiler=compiler, core=core),
+                _build(name, compiler, core),
                 running,
                 others=engines,
                 models=loaded,

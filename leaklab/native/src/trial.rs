@@ -1,7 +1,7 @@
 //! One run that is watched for the memory that it uses, and whose last state is kept even if it
 //! fails. Booting uses it, and so does `init`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use emulation::lockstep::Lockstep;
@@ -12,6 +12,7 @@ use pyo3::types::PyBytes;
 
 const READ_FIRST: u8 = 1;
 const WRITTEN: u8 = 2;
+const READ: u8 = 4;
 
 struct Watcher<'a> {
     spec: &'a Spec,
@@ -19,7 +20,6 @@ struct Watcher<'a> {
     /// For each writable region, what has happened to each byte.
     uses: Vec<Vec<u8>>,
     settings: BTreeMap<u32, u32>,
-    devices: BTreeSet<u32>,
     /// The first instruction of each function under way, outermost first.
     entered: Vec<u32>,
     instructions: u64,
@@ -32,7 +32,13 @@ impl Watcher<'_> {
         for (region, uses) in regions.filter(|(r, _)| r.writable && r.extent.contains(address)) {
             let from = (address - region.extent.start) as usize;
             for used in uses[from..].iter_mut().take(size as usize) {
-                *used |= if store { WRITTEN } else { u8::from(*used == 0) * READ_FIRST };
+                *used |= if store {
+                    WRITTEN
+                } else if *used == 0 {
+                    READ | READ_FIRST
+                } else {
+                    READ
+                };
             }
         }
     }
@@ -68,9 +74,8 @@ impl Probe<1> for Watcher<'_> {
         for access in step.accesses {
             let address = access.address[0];
             self.mark(address, access.size.into(), access.store);
-            if self.spec.region(address).is_none() {
-                self.devices.insert(address);
-                self.settings.extend(access.store.then_some((address, access.value[0])));
+            if access.store && self.spec.region(address).is_none() {
+                self.settings.insert(address, access.value[0]);
             }
         }
     }
@@ -85,11 +90,11 @@ pub struct Trial {
     registers: Vec<u32>,
     /// The content of each region that is writable.
     ram: Vec<Py<PyBytes>>,
-    /// RAM that it read before it wrote there, and RAM that it wrote.
+    /// RAM that it read, that it read before it wrote there, and that it wrote.
+    read: Vec<(u32, u32)>,
     read_first: Vec<(u32, u32)>,
     written: Vec<(u32, u32)>,
-    /// The device registers that it used, and the last word that it wrote to each.
-    devices: Vec<u32>,
+    /// The last word that it wrote to each device register.
     settings: Vec<(u32, u32)>,
     entered: Vec<u32>,
     instructions: u64,
@@ -107,10 +112,10 @@ pub fn trial(
 ) -> PyResult<Trial> {
     let spec = Arc::new(crate::emulator::read_spec(spec, images)?);
     let uses = spec.regions.iter().map(|r| vec![0; usize::from(r.writable) * r.image.len()]);
-    let (settings, devices, entered, instructions, arrived) = Default::default();
+    let (settings, entered, instructions, arrived) = Default::default();
     let uses = uses.collect();
     let mut watcher =
-        Watcher { spec: &spec, until, uses, settings, devices, entered, instructions, arrived };
+        Watcher { spec: &spec, until, uses, settings, entered, instructions, arrived };
     let mut engine = Lockstep::<1>::new(spec.clone());
     let done = py.detach(|| engine.run(&[Trace { number: 0, input }], &mut watcher));
     let (registers, memory) = engine.state();
@@ -125,9 +130,9 @@ pub fn trial(
         arrived: watcher.arrived,
         registers: registers.iter().map(|register| register[0]).collect(),
         ram: ram.collect(),
+        read: watcher.stretches(READ),
         read_first: watcher.stretches(READ_FIRST),
         written: watcher.stretches(WRITTEN),
-        devices: watcher.devices.into_iter().collect(),
         settings: watcher.settings.into_iter().collect(),
         entered: watcher.entered,
         instructions: watcher.instructions,

@@ -10,6 +10,7 @@ from leaklab.schemes.mlkem_attacks.chosen import MESSAGES
 from leaklab.schemes.mlkem_attacks.key import recover_key
 from leaklab.schemes.mlkem_attacks.lab import parameters_of
 from leaklab.schemes.mlkem_attacks.message import recover_messages
+from leaklab.schemes.mlkem_attacks.names import renamed
 from leaklab.schemes.mlkem_attacks.ntt import recover_small_vector
 from leaklab.schemes.mlkem_attacks.sparse import recover_by_quarters
 
@@ -19,7 +20,7 @@ _MESSAGES: Allowed = _READING | {"repeats": range(1, 100_001)}
 
 
 def _attacks(sizes: Mapping[str, int]) -> dict[str, Offer]:
-    if not sizes.keys() >= {"dk", "c"}:
+    if not renamed(sizes).keys() >= {"dk", "c"}:
         return {"ntt": Offer(recover_small_vector, usual("profiling", "keys"))}
     return {
         "ntt": Offer(recover_by_quarters, usual("traces", "profiling", "keys")),

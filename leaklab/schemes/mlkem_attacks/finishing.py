@@ -10,10 +10,12 @@ from leaklab._attacks.request import Request
 from leaklab._attacks.shuffling import Doubles
 from leaklab._simulation.execution import run_once
 from leaklab._simulation.setup import Setup
+from leaklab._target.catalogue import operations_of
 from leaklab.schemes import _kpke
 from leaklab.schemes._kpke import POLY_BYTES, SEED_BYTES, Bytes, Coefficients, N, Parameters
 from leaklab.schemes.mlkem import _ciphertext
 from leaklab.schemes.mlkem_attacks import algebra
+from leaklab.schemes.mlkem_attacks.names import with_standard_names
 
 PROOF = "proved by decapsulating a fresh ciphertext"
 #: The search tries every three of this many likeliest corrections.
@@ -111,7 +113,9 @@ def prove(request: Request, key: bytes, dk: Bytes, m: Bytes, parameters: Paramet
 
     z is not recovered and is left zero, so the two agree only if both accept the ciphertext.
     """
-    target = request.setup.target.with_operation("decaps")
+    target = with_standard_names(request.setup).target
+    if "decaps" in operations_of(target.path):
+        target = target.with_operation("decaps")
     c = _ciphertext(algebra.public_key(dk, parameters), m, parameters).tobytes()
     public = dk[0, parameters.k * POLY_BYTES : -SEED_BYTES].tobytes()
     real, forged = (

@@ -19,6 +19,7 @@ from leaklab.schemes import _kpke
 from leaklab.schemes._kpke import PARAMETER_SETS, POLY_BYTES, SEED_BYTES, Bytes, N, Parameters
 from leaklab.schemes.mlkem_attacks import algebra
 from leaklab.schemes.mlkem_attacks.finishing import Relation, true_secret
+from leaklab.schemes.mlkem_attacks.names import renamed, with_standard_names
 
 FUNCTIONS = {"decoder": "poly_tomsg", "encoder": "poly_frommsg"}
 #: The global in which masked builds keep the message's two shares.
@@ -29,7 +30,7 @@ def parameters_of(sizes: Mapping[str, int]) -> Parameters | None:
     for each in PARAMETER_SETS:
         ek = each.k * POLY_BYTES + SEED_BYTES
         wanted = {"dk": 2 * ek + SEED_BYTES, "ek": ek, "c": each.ciphertext_bytes}
-        if sum(sizes.get(name) == size for name, size in wanted.items()) >= 2:
+        if sum(renamed(sizes).get(name) == size for name, size in wanted.items()) >= 2:
             return each
     return None
 
@@ -157,6 +158,7 @@ def permutations(draws: Bytes, count: int, *, biased: bool = False) -> Bytes:
 @contextmanager
 def open_lab(setup: Setup, window: str) -> Iterator[Lab]:
     """`window` applies unless the user chose one."""
+    setup = with_standard_names(setup)
     if setup.window == setup.target.manifest.window:
         setup = replace(setup, window=window)
     own = replace(setup, inputs={})

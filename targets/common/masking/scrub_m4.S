@@ -1,5 +1,5 @@
-/* scrub for the Cortex-M4; see scrub.h. */
-#if defined(__ARM_ARCH_7EM__) && !defined(MASKING_PORTABLE)
+/* scrub for the Cortex-M4 and M33; see scrub.h. */
+#if defined(__ARM_FEATURE_DSP) && !defined(MASKING_PORTABLE)
 
     .syntax unified
     .thumb

@@ -17,4 +17,4 @@ $defs:
     type: array
     minItems: 1
     uniqueItems: true
-    items: { enum: [cortex-m0, cortex-m0+, cortex-m3, cortex-m4] }
+    items: { enum: [cortex-m0, cortex-m0+, cortex-m3, cortex-m4, cortex-m23, cortex-m33] }

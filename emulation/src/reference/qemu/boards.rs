@@ -56,7 +56,8 @@ fn candidates(spec: &Spec, major_version: u32) -> Vec<Board> {
         Core::M23 | Core::M33 => {
             let code = [0, 0x1000_0000].map(|start| (start, 4 * MIB, true));
             let data = [SRAM, 0x3000_0000].map(|start| (start, 128 * KIB, true));
-            vec![board("mps2-an521", &[code, data].concat())]
+            let settings = ["FPU", "DSP"].map(|unit| format!("sse-200.CPU0_{unit}=on")).into();
+            vec![Board { settings, ..board("mps2-an521", &[code, data].concat()) }]
         }
     }
 }

@@ -94,6 +94,10 @@ impl<'a> Types<'a> {
                 if own.tag() == DW_TAG_compile_unit {
                     let language = own.attr_value(DW_AT_language);
                     is_rust = language == Some(AttributeValue::Language(DW_LANG_Rust));
+                    // Assemblers describe their functions too, with no word on the parameters.
+                    if language == Some(AttributeValue::Language(DW_LANG_Mips_Assembler)) {
+                        break;
+                    }
                 }
                 if own.tag() != DW_TAG_subprogram {
                     continue;

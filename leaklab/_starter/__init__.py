@@ -1,0 +1,1 @@
+"""`leaklab init`: a first manifest for an image."""
