@@ -18,7 +18,7 @@ from leaklab._hardening.program import Program
 from leaklab._simulation.setup import Setup
 from leaklab._support.cache import digest
 from leaklab._target.compiler import find_toolchain, machine_flags
-from leaklab._target.layout import Layout
+from leaklab._target.starting import lay_out
 from leaklab._target.target import Target, load_firmware
 from leaklab.errors import LeaklabError
 
@@ -44,7 +44,7 @@ class Build:
 def rebuilt(target: Target, opt: str | None = None, **changes: object) -> Target:
     manifest = target.manifest.model_copy(update=changes)
     firmware = load_firmware(manifest, target.path, target.compiler, opt or target.opt)
-    return replace(target, manifest=manifest, firmware=firmware, layout=Layout(manifest, firmware))
+    return replace(target, manifest=manifest, firmware=firmware, layout=lay_out(manifest, firmware))
 
 
 class Workshop:

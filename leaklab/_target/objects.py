@@ -49,7 +49,7 @@ class Unit:
 
     def as_llvm(self) -> str:
         """For Clang alone."""
-        return self._run("-S", "-emit-llvm", "-g0", "-o", "-").decode(errors="replace")
+        return self.run("-S", "-emit-llvm", "-g0", "-o", "-").decode(errors="replace")
 
     def _survey(self) -> tuple[str | None, list[str]]:
         """A key for all that the compiler would read, if that can be told, and the files."""
