@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from leaklab._findings.finding import CallPath, Finding, in_bits
+from leaklab._findings.finding import Finding, in_bits
 from leaklab._inputs.classes import is_masked
 from leaklab._simulation.setup import Setup
 
@@ -27,7 +27,6 @@ def in_context(
                 declassified=path.declassified or excuse,
             )
             for path in finding.paths
-            or [CallPath(finding.inlined_in, declassified=finding.declassified)]
         )
         excuse = finding.declassified or excuse
         return replace(finding, paths=paths, is_masked=masked, output=output, declassified=excuse)

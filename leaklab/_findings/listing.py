@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import functools
+import re
 from typing import NamedTuple
 
 from leaklab._findings.finding import Finding, Place
@@ -11,6 +12,7 @@ from leaklab._findings.sources import Sources
 from leaklab._target.firmware import Firmware, Frame
 
 _CONTEXT = 2
+_IT_REACH = 6
 #: No function is so long that decoding it from its start for each finding would be felt.
 _FARTHEST_START = 1 << 14
 #: Only generated code has longer lines.
@@ -58,6 +60,16 @@ class Listings:
         """The instruction before this one in its function, if any."""
         return next(map(self.instruction, self._preceding(address)[-1:]), "")
 
+    def comparison_before(self, address: int) -> int | None:
+        """For an instruction in an IT block: the one shortly before that set its flags."""
+        is_conditional = False
+        for earlier in reversed(self._preceding(address, _IT_REACH)):
+            mnemonic = self.instruction(earlier).partition(" ")[0].removesuffix(".w")
+            if is_conditional and mnemonic in ("cmp", "cmn", "tst", "teq"):
+                return earlier
+            is_conditional = is_conditional or bool(re.fullmatch("it[te]*", mnemonic))
+        return None
+
     def code(self, finding: Finding) -> list[Line]:
         met = {place.address for place in finding.others}
         before = self._preceding(finding.address)
@@ -71,7 +83,7 @@ class Listings:
     def _size(self, address: int) -> int:
         return 4 if int.from_bytes(self.firmware.read(address, 2), "little") >= 0xE800 else 2
 
-    def _preceding(self, address: int) -> list[int]:
+    def _preceding(self, address: int, count: int = _CONTEXT) -> list[int]:
         """The last few before it. Thumb cannot be read backwards, so this walks from the start."""
         function = self.firmware.enclosing(address)
         if not function or address - function.code_address >= _FARTHEST_START:
@@ -80,4 +92,4 @@ class Listings:
         while walked[-1] < address:
             walked.append(walked[-1] + self._size(walked[-1]))
         place = bisect.bisect_left(walked, address)
-        return walked[max(place - _CONTEXT, 0) : place] if walked[place] == address else []
+        return walked[max(place - count, 0) : place] if walked[place] == address else []

@@ -12,7 +12,7 @@ from leaklab._assessment.plan import Plan
 from leaklab._findings.finding import in_bits
 from leaklab._findings.listing import Listings
 from leaklab._findings.sources import Sources
-from leaklab._gate import rewriting, sections
+from leaklab._gate import collapse, rewriting, sections
 from leaklab._gate.baseline import Key, Reviewed
 from leaklab._gate.comparison import Comparison
 from leaklab._gate.record import CheckedBuild, GateRecord, Judged
@@ -70,6 +70,8 @@ def _check(
 ) -> tuple[CheckedBuild, Comparison]:
     result = assess(setup, plan)
     before, components = sections.find(reviewed or {}, key, setup.model)
+    if before and not policy.update:
+        result = collapse.doubted(result, before)
     listings = Listings(setup.target.firmware, Sources(setup.target.path, policy.moved))
     review = Review(before or Reviewed(**key._asdict()), components)
     comparison = Comparison(result, listings, review)

@@ -7,7 +7,7 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PureWindowsPath
 
 from leaklab._findings.finding import CallPath, Finding, Gap
@@ -118,6 +118,21 @@ class Describer:
         if not finding.line and sources.lines(finding.file):
             return _NO_LINE
         return _short(uncommented(sources.line(finding.file, finding.line)))
+
+    def at_its_test(self, sighting: Sighting) -> Sighting:
+        """A compiler may merge an inlined function's branch with its caller's return, and give
+        it the caller's line. Such a conditional return is placed at its comparison instead."""
+        finding = sighting.finding
+        if finding.kind != "branch" or not finding.instruction.startswith(("bx", "pop")):
+            return sighting
+        if (address := self._listings.comparison_before(finding.address)) is None:
+            return sighting
+        own, *inlined_in = self._listings.firmware.locate([address])[address]
+        if len(inlined_in) <= len(finding.inlined_in):
+            return sighting
+        callers = (*inlined_in, *sighting.path.callers[len(finding.inlined_in) :])
+        moved = replace(finding, **vars(own), inlined_in=tuple(inlined_in))
+        return Sighting(moved, replace(sighting.path, callers=callers))
 
     def _named(self, finding: Finding, **more: object) -> Entry:
         file = PureWindowsPath(finding.file or "").name

@@ -5,7 +5,9 @@ from __future__ import annotations
 from leaklab._assessment.record import AssessmentRecord
 from leaklab._findings.sources import Sources
 from leaklab._gate.record import CheckedBuild
-from leaklab._report.text import count, number
+from leaklab._report.text import count, number, some, where
+
+_MOST_NAMED = 8
 
 
 def doubts(result: AssessmentRecord) -> list[str]:
@@ -18,6 +20,30 @@ def sensitivity(result: AssessmentRecord) -> str:
         return f"A first-order {gap} would have been found."
     bits = f", or {result.detectable_bits:.2g} bits of one word," * (result.target is not None)
     return f"At order {result.order} a {gap}{bits} would have been found."
+
+
+def _coverage(result: AssessmentRecord, sources: Sources) -> list[str]:
+    if not (coverage := result.coverage):
+        return []
+    names = some([f"`{name}`" for name in coverage.functions], _MOST_NAMED) or "no function"
+    lines = [
+        f"Coverage: {count(coverage.instructions, 'instruction')} handled the secret, in {names}."
+    ]
+    lines += [
+        f"Never ran: {count(each.instructions, 'instruction')} of `{each.function}` that could "
+        f"handle the secret, behind the branch in {where(each.behind, sources)}."
+        for each in coverage.unreached[:_MOST_NAMED]
+    ]
+    if (more := len(coverage.unreached) - _MOST_NAMED) > 0:
+        lines.append(f"Never ran: parts of {count(more, 'more function')}; --json has them all.")
+    return lines
+
+
+def _excuses(result: AssessmentRecord) -> list[str]:
+    return [
+        f"Declassified {each.what}{'' if each.used else ' (not needed in this run)'}: {each.reason}"
+        for each in result.excuses
+    ]
 
 
 def of_assessment(result: AssessmentRecord, sources: Sources) -> list[str]:
@@ -34,7 +60,7 @@ def of_assessment(result: AssessmentRecord, sources: Sources) -> list[str]:
         if result.verdict == "clean":
             lines.append(sensitivity(result))
     else:
-        lines.append(f"Timing alone was checked, over {result.samples:,} program positions.")
+        lines.append("Timing alone was checked.")
     if result.unconfirmed:
         lines.append(
             f"{count(len(result.unconfirmed), 'instruction')} passed the threshold "
@@ -50,8 +76,7 @@ def of_assessment(result: AssessmentRecord, sources: Sources) -> list[str]:
             f"{name.replace('_', ' ')}: {verdict}" for name, verdict in result.controls.items()
         )
         lines.append(f"Controls: {', '.join(controls)}.")
-    lines += [f"Declassified {name}: {reason}" for name, reason in origin["declassify"].items()]
-    return lines + result.notes
+    return lines + _coverage(result, sources) + _excuses(result) + result.notes
 
 
 def of_build(run: CheckedBuild) -> list[str]:

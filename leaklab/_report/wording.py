@@ -54,9 +54,11 @@ def _witness(witness: Witness) -> str:
     first, second = witness.first, witness.second
     same = [name for name in first if first[name] == second.get(name)]
     differing = [name for name in {**first, **second} if name not in same]
+    drawn = witness.traces and "the random bytes of traces {} and {}".format(*witness.traces)
     shared = f", both with {spelled(first, same)}" * bool(same)
     pair = f"{spelled(first, differing)} and {spelled(second, differing)}"
-    return f"Inputs that show it: {pair}{shared}."
+    apart = ", with ".join(filter(None, (pair * bool(differing), drawn)))
+    return f"Inputs that show it: {apart}{shared}."
 
 
 class Wording:

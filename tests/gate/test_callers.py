@@ -141,3 +141,46 @@ def test_a_new_leak_within_a_reviewed_line_has_grown(gate):
     gate("STEP(key);", "return 0;", above=macro.format(""), update=True)
     wider = macro.format(", out[1] = ((volatile uint32_t *)(k))[1] / msg[1]")
     assert failing(gate("STEP(key);", "return 0;", above=wider)) == [("grown", "STEP(key);")]
+
+
+ROUNDS = """
+#define never (*(const uint32_t *)msg * *(const uint32_t *)msg == 5)
+static APART uint32_t mix(const uint8_t *key) {
+    uint32_t x = key[0];
+    _Pragma("unroll") for (int i = 1; i < 8; i++) x = (x << 5 ^ x >> 3) + key[i];
+    return x;
+}"""
+
+
+def test_collapsed_coverage_fails_until_it_is_accepted(gate):
+    gate("out[0] = key[9] / (msg[0] | 1);", "return mix(key);", above=ROUNDS, update=True)
+    assert gate("return mix(key);", above=ROUNDS).passed
+    result = gate("return key[0];", above=ROUNDS)
+    said = "\n".join(result.to_lines())
+    assert result.verdict == "inconclusive" and "collapsed" in said and "none in `mix`" in said
+    assert [each["status"] for each in result.to_json()["findings"]] == ["known"]
+    gate("return key[0];", above=ROUNDS, update=True)
+    assert gate("return key[0];", above=ROUNDS).to_json()["findings"] == []
+
+
+def test_a_function_that_no_input_reaches_any_more_fails(gate):
+    busy = "out[1] = mix2(key + 8) ^ mix2(key + 16) ^ key[30] ^ key[31];"
+    above = ROUNDS + ROUNDS.replace("mix", "mix2").replace("5", "6")
+    gate(busy, "return mix(key);", above=above, update=True)
+    result = gate(busy, "return never ? mix(key) : 0;", above=above)
+    assert (
+        not result.passed and "`mix` handled the secret in" in result.runs[0].assessment.reasons[-1]
+    )
+
+
+def test_inputs_force_coverage_and_excuses_reach_every_report(gate, tmp_path):
+    lines = "out[0] = *(int *)key / 7 / (msg[0] | 1);", "if (never)"
+    gate(*lines, "out[1] = 9999u / key[5];", "return mix(key);", above=ROUNDS, update=True)
+    manifest = tmp_path / "code.toml"
+    manifest.write_text(manifest.read_text() + 'declassify.mix = "it is a checksum"')
+    result = leaklab.check(manifest, timing_only=True, traces=32)
+    files = {name: tmp_path / f"out.{name}" for name in ("sarif", "junit", "markdown")}
+    result.write(**files)
+    for said in ("\n".join(result.to_lines()), *(file.read_text() for file in files.values())):
+        for words in ("Inputs that show it", "Forced", "Coverage", "Never ran", "it is a checksum"):
+            assert words in said

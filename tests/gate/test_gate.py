@@ -45,6 +45,7 @@ def project(tmp_path):
 def check(invoke):
     def run(*flags, status=0, traces=1000):
         common = ["--baseline", "known.toml", "--model", "value", "--traces", traces, "--json"]
+        common += ["--fixed-values", 3]
         done = invoke("check", "code.toml", *common, *flags, status=status)
         if status == 2:
             return done.stderr

@@ -46,7 +46,12 @@ def target_in(folder, code):
 def pages(tmp_path_factory):
     """A study's report with two curves, and the findings of the second."""
     long, many = (
-        leaklab.tvla(target_in(tmp_path_factory.mktemp("code"), code), model=model, traces=512)
+        leaklab.tvla(
+            target_in(tmp_path_factory.mktemp("code"), code),
+            model=model,
+            traces=512,
+            fixed_values=1,
+        )
         for code, model in ((LONG, "value"), (MANY, "transition"))
     )
     folder = tmp_path_factory.mktemp("pages")

@@ -39,7 +39,7 @@ def test_only_leaks_above_the_stated_effect_fail_and_the_rest_are_listed(firmwar
 
     assert statuses(6, 1) == [("new", 16), ("new", 8), *[("minor", 4)] * 40]
     assert {status for status, _ in statuses(20, 0)} == {"minor"}
-    assert "from 0 up" in invoke("check", target, "--fail-above", "nan", status=2).stderr
+    assert "from 0 up" in invoke("check", target, "--fail-above", "-1", status=2).stderr
 
 
 def test_bits_do_not_depend_on_a_components_weight(firmware, tmp_path):
