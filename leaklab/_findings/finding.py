@@ -21,6 +21,7 @@ _NO_T = "undefined: found by following the secret's bits, not by a statistic"
 _CAUSES = {"branch": "secret branch", "latency": "variable latency", "address": "secret address"}
 #: Of which there are too many to tell causes apart by.
 _PLACES = {"register": "a register", "memory": "a memory cell"}
+_HARDEN = " `leaklab harden` can repair this."
 _REMEDIES = {
     "unmasked": "Mask this code, or check it with --timing-only if power is no threat to it.",
     "output": "If `{}` is published, give its buffer `public = true`; else return it in shares.",
@@ -228,7 +229,18 @@ class Finding:
         return [place for place in places if place]
 
     @property
+    def is_repairable(self) -> bool:
+        """Whether it is only a matter of shares that follow each other, as `harden` mends."""
+        met = {each.component for each in self.transitions if each.meet_in != ACCELERATOR}
+        is_met = all(name in met or name == "elmo" for name in self.components)
+        return self.is_masked and not self.output and bool(met) and is_met
+
+    @property
     def remedy(self) -> str:
+        return self._by_hand + _HARDEN * self.is_repairable
+
+    @property
+    def _by_hand(self) -> str:
         if self.kind != "power":
             return _REMEDIES[self.kind]
         if self.output:
@@ -251,7 +263,8 @@ class Finding:
     def to_json(self) -> dict[str, Any]:
         content = dataclasses.asdict(dataclasses.replace(self, paths=()))
         content["paths"] = [path.to_json() for path in self.paths]
-        content |= {name: getattr(self, name) for name in ("bits", "cause", "remedy", "shown_on")}
+        derived = ("bits", "cause", "remedy", "is_repairable", "shown_on")
+        content |= {name: getattr(self, name) for name in derived}
         if self.kind == "power" or self.t is not None:
             content |= statistic("effect", self.effect)
         return content | statistic("t", self.t, _NO_T)

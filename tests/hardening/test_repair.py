@@ -80,6 +80,10 @@ def test_the_command_writes_the_same_marked_and_movable_files(firmware, invoke, 
     assert (tmp_path / "a" / "case0.s").read_text() == first
     assert all(path.read_bytes() == content for path, content in own.items())
     assert said["after"]["runs"][0]["traces"] == 4000 and said["after"]["runs"][0]["seed"] != 0
+    assert all(
+        each["is_repairable"] and "leaklab harden" in each["remedy"]
+        for each in said["before"]["findings"]
+    )
     assert said["changes"] and set(said["equal_outputs"]) == {"lockstep", "unicorn"}
     for change in said["changes"]:
         assert first.split("\n")[change["line"] - 1].endswith(change["reason"])
@@ -157,7 +161,7 @@ def test_an_unmasked_value_is_laid_at_the_right_door(firmware, tmp_path, express
     assert not result.passed and result.verdict == "leak"
     (left, *_) = (each for each in result.remaining if "result" in each.finding.components)
     assert (left.cause, left.expression) == (cause, f"*out = {expression};")
-    assert "declassify" not in result.manifest.read_text()
+    assert not left.finding.is_repairable and "declassify" not in result.manifest.read_text()
 
 
 def test_shares_in_one_word_and_timing_fail_the_command(firmware, invoke):
