@@ -14,7 +14,8 @@ from leaklab._simulation.bench import open_bench
 from leaklab._simulation.setup import Setup
 from leaklab._studies.calibration.subjects import GUARDS, SHUT, Subject
 from leaklab._studies.calibration.witnesses import LARGE, SMALL, Witness
-from leaklab._support.files import to_json, write_text
+from leaklab._support.files import suggest, to_json, write_text
+from leaklab.errors import LeaklabError
 
 #: The witness knows this model's components.
 MODEL = "transition"
@@ -78,7 +79,10 @@ class Trial:
             target, model=MODEL, timing_only=not self._is_masked, seed=self.seed, threads=1
         ).assessments
         causes = sorted({finding.cause for finding in result.findings})
-        return {"verdict": result.verdict, "said": "; ".join(causes or result.reasons)}
+        is_of_power = any(finding.kind == "power" for finding in result.findings)
+        # A fault in masking that is caught by its timing alone would flatter the tests of power.
+        verdict = "other" if result.leaks and is_of_power != self._is_masked else result.verdict
+        return {"verdict": verdict, "said": "; ".join(causes or result.reasons)}
 
 
 def mutate(
@@ -93,6 +97,8 @@ def mutate(
 ) -> None:
     """Each fault goes under each guard into `copies` of the builds whose original is sound."""
     read, seeds = Subject.read(subject), itertools.count(seed)
+    for name in set(faults or ()) - read.faults.keys():
+        raise LeaklabError(f"{subject} has no fault {name!r}{suggest(name, read.faults)}")
     chosen = [Build(*build.split()) for build in builds]
     rows = [Trial(read, build, next(seeds)).run(folder) for build in chosen]
     sound = [build for build, row in zip(chosen, rows, strict=True) if not row["witness"]]

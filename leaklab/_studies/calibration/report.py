@@ -14,6 +14,7 @@ from leaklab._assessment.statistics import POWER
 from leaklab._findings.verdict import FALSE_ALARM
 from leaklab._report.drawing import COLOURS, SOFT, label, new_figure
 from leaklab._report.pages import Picture, Section, Table, write_report
+from leaklab._studies.calibration import mutation_tables
 
 _COLUMNS = {
     "even_bit": "a bit set half the time",
@@ -22,7 +23,14 @@ _COLUMNS = {
 }
 
 
-def report(report: Path, nulls: list[Path], detection: Path) -> None:
+def report(
+    report: Path, nulls: list[Path], sound: list[Path], mutants: list[Path], detection: Path
+) -> None:
+    trials = mutation_tables.read(mutants)
+    gated = pd.DataFrame(_gated(json.loads(path.read_text())) for path in sound)
+    gated_table = Table(
+        "sound-gadgets", gated, "Sound gadgets: what the gate said, over many seeds"
+    )
     cases = [json.loads(path.read_text()) for path in nulls]
     planted = json.loads(detection.read_text())
     alarms = pd.DataFrame(map(_alarms, cases))
@@ -42,8 +50,12 @@ def report(report: Path, nulls: list[Path], detection: Path) -> None:
                 f"built to report one in at most {FALSE_ALARM:g} of such runs. The last two "
                 "columns show what the t alone would have said.",
                 alarm_table,
+                "The gate tests more: distributions, tuples, bits, rare code and rare ways. "
+                "These gadgets are sound by construction, so again every leak reported is false.",
+                *[gated_table] * bool(sound),
             ],
         ),
+        *([mutation_tables.section(trials)] if mutants else []),
         Section(
             "Detection",
             [
@@ -58,6 +70,10 @@ def report(report: Path, nulls: list[Path], detection: Path) -> None:
     figures.append(
         rates.assign(target="planted", model="value", metric="detection rate", value=rates.rate)
     )
+    if sound:
+        melted = gated.melt(["case", "model"], var_name="metric")
+        figures.append(melted.rename(columns={"case": "target"}))
+    figures += [mutation_tables.summary(trials)] if mutants else []
     if len(tails):
         tails["share"] = tails["count"] / tails["columns"]
         explanation = (
@@ -72,13 +88,20 @@ def report(report: Path, nulls: list[Path], detection: Path) -> None:
     summary = pd.concat(figures).reindex(
         columns=["target", "variant", "window", "model", "metric", "value", *conditions]
     )
+    runs = pd.concat([alarms, gated])
     write_report(
         report,
         title="How often the assessment is wrong",
-        lead=f"{alarms['false alarms'].sum()} false alarms in {alarms.runs.sum()} runs.",
+        lead=f"{runs['false alarms'].sum()} false alarms in {runs.runs.sum()} runs."
+        + (f" {mutation_tables.headline(trials)}" if mutants else ""),
         sections=sections,
         summary=summary,
-        headline=[alarm_table, rate_table],
+        headline=[
+            alarm_table,
+            *[gated_table] * bool(sound),
+            *([mutation_tables.by(trials, "kind")] if mutants else []),
+            rate_table,
+        ],
     )
 
 
@@ -92,6 +115,18 @@ def _alarms(case: dict[str, Any]) -> dict[str, Any]:
         "inconclusive": int((runs.verdict == "inconclusive").sum()),
         "t over 4.5": int(runs.over_customary.sum()),
         "t over threshold": int(runs.over_threshold.sum()),
+    }
+
+
+def _gated(case: dict[str, Any]) -> dict[str, Any]:
+    runs = pd.DataFrame(case["runs"])
+    return {
+        **{key: case[key] for key in ("case", "model")},
+        "traces": int(runs.traces.min()),
+        "tests": int(runs.tests.min()),
+        "runs": len(runs),
+        "false alarms": int((runs.verdict == "leak").sum()),
+        "inconclusive": int((runs.verdict == "inconclusive").sum()),
     }
 
 

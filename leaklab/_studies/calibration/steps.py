@@ -60,6 +60,17 @@ def null(
     write_text(result, to_json(about | {"runs": rows, "tails": shares}))
 
 
+def sound(
+    result: Path, case: str, target: str, options: dict[str, Any], runs: int, seed: int
+) -> None:
+    """Unlike two random classes, this reaches the tests that only a fixed secret gets."""
+    built, rows = leaklab.build(target), []
+    for run in range(runs):
+        (found,) = leaklab.check(built, seed=seed + run, threads=1, **options).assessments
+        rows.append({"verdict": found.verdict, "tests": found.tests, "traces": found.traces})
+    write_text(result, to_json({"case": case, "model": found.origin["model"], "runs": rows}))
+
+
 def _tails(
     campaign: SimulatedCampaign, places: dict[str, int]
 ) -> dict[tuple[str, int, str, float], int]:
