@@ -162,7 +162,7 @@ def examine(
                 further.starved.values()
             )
     reasons += [
-        f"{what}; {_flag(plan, factor)}" for what, factor in shortfalls.items() if factor > 1
+        f"{what}; {budget_flag(plan, factor)}" for what, factor in shortfalls.items() if factor > 1
     ]
     leaks.add(campaign, detector, [hit for hit in hits if hit.confirmed], plan.explain)
     addresses, (untested, share) = sums.grid.addresses, detector.untested(False, tested)
@@ -200,7 +200,7 @@ _UNEVEN = (
 )
 
 
-def _flag(plan: Plan, factor: float) -> str:
+def budget_flag(plan: Plan, factor: float) -> str:
     budget = 2 ** math.ceil(math.log2(plan.budget * factor))
     return f"try --budget {budget:g}, or a shorter --window"
 

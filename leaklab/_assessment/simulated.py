@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from leaklab._assessment import guarded, shards
 from leaklab._assessment import rounds as rounds_of
-from leaklab._assessment import shards
 from leaklab._assessment.campaign import checkpoints
 from leaklab._assessment.context import in_context
 from leaklab._assessment.doubts import doubts, sensitivity
@@ -70,7 +70,8 @@ def assess_campaign(setup: Setup, plan: Plan) -> tuple[AssessmentRecord, Simulat
             PowerLeaks(bench.firmware, excuses, secrets),
             rounds_of.split(bench, classes, plan),
         )
-        groups = [each.groups for each in split]
+        groups, has_guards = [each.groups for each in split], guarded.applies(setup, plan)
+        share = 1 - guarded.FALSE_ALARM_SHARE * has_guards
         for number, own in enumerate(split):
             campaign = rounds_of.start(bench, own, plan)
             campaign.progress = _over_rounds(
@@ -79,16 +80,38 @@ def assess_campaign(setup: Setup, plan: Plan) -> tuple[AssessmentRecord, Simulat
             shards.merge(campaign, number, plan.shards, plan.traces)
             campaign.run([] if plan.shards else checkpoints(plan.traces, plan.every))
             campaign.require_traces_in(own.pairs[0])
-            parts = len(classes.pairs) / len(own.pairs)
+            parts = len(classes.pairs) / len(own.pairs) / share
             rounds.append(rounds_of.examine(campaign, plan, excuses, leaks, parts))
         witnesses = [batch for each in rounds for batch in each.witnesses]
         followed = follow_secret(bench, classes, plan, excuses, witnesses)
         branches = {site: t for each in reversed(rounds) for site, t in each.branches.items()}
-        findings = timing_findings(setup.target, excuses, followed, branches) + leaks.findings()
+        findings, further = timing_findings(setup.target, excuses, followed, branches), None
+        # Ways that are rare because the secret decides a branch are that finding's doing.
+        if has_guards and all(f.declassified for f in findings if f.kind == "branch"):
+            assert isinstance(classes, FixedVersusRandom)
+            further = guarded.Guarded(bench, classes, plan, followed.opened)
+            further.run(excuses, leaks)
+        findings += leaks.findings()
     findings = in_context(setup, findings, leaks.outputs)
     listed = (*excuses.listed(findings), *followed.excuses)
     record = _record(setup, plan, classes, rounds, findings, notes, followed)
-    return replace(record, coverage=followed.coverage, excuses=listed), campaign
+    record = replace(record, coverage=followed.coverage, excuses=listed)
+    return _with_guarded(record, further) if further else record, campaign
+
+
+def _with_guarded(record: AssessmentRecord, further: guarded.Guarded) -> AssessmentRecord:
+    """The curves and the sensitivity stay those of the standard classes."""
+    reasons = list(dict.fromkeys([*record.reasons, *further.reasons]))
+    return replace(
+        record,
+        verdict="inconclusive" if reasons and not record.leaks else record.verdict,
+        reasons=reasons,
+        classes=(*record.classes, *further.names),
+        emulated_traces=record.emulated_traces + sum(each.emulated for each in further.rounds),
+        tests=record.tests + sum(each.tests for each in further.rounds),
+        max_t=max([record.max_t, *(each.max_t for each in further.rounds)]),
+        origin=record.origin | {"notes": record.notes + further.notes},
+    )
 
 
 def _record(

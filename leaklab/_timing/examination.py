@@ -57,6 +57,8 @@ class Examination:
     """Whether a value was declared public, after which the classes may rightly part."""
     costs: list[NDArray[np.uint64]] = field(default_factory=list)
     """If thorough, by group: each call's return value, instructions and cycles."""
+    opened: list[Batch] = field(default_factory=list)
+    """The inputs with which the search sent a decision a new way."""
 
 
 def examine(
@@ -111,6 +113,10 @@ def examine(
         _excuses(target, tracker, report, scope) + secrets.assumptions(),
         publishes,
         seen.costs if seen else [],
+        [
+            (np.array([number], np.uint32), np.frombuffer(bytes.fromhex(row), np.uint8)[np.newaxis])
+            for number, row in report["opened"]
+        ],
     )
 
 

@@ -83,6 +83,10 @@ def test_the_ways_are_those_of_the_events(firmware, traces):
         ways, _, taken = bench.emulator.ways(batch)
         steps = [steps for steps, *_ in bench.emulator.events(batch)[1]]
         assert (bench.emulator.ways(batch, int(ways[1]))[2] == taken[1]).all()
-    moved, jumped = (np.array(each) for each in zip(*((s[3, 2] > 0, len(s) == 7) for s in steps), strict=True))
+    moved, jumped = (
+        np.array(each) for each in zip(*((s[3, 2] > 0, len(s) == 7) for s in steps), strict=True)
+    )
     expected = {each.tobytes() for each in (moved, ~moved, jumped, ~jumped) if each.any()}
-    assert {row.tobytes() for row in taken} - {np.ones(traces, bool).tobytes()} == expected - {np.ones(traces, bool).tobytes()}
+    assert {row.tobytes() for row in taken} - {np.ones(traces, bool).tobytes()} == expected - {
+        np.ones(traces, bool).tobytes()
+    }

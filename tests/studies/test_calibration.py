@@ -26,7 +26,9 @@ JOIN = "ldr r2, [r0]; eor r2, r3; ldr r3, [r1]; ldr r3, [r0, #4]; eor r2, r3"
 @pytest.mark.parametrize("path", SUBJECTS, ids=lambda path: path.stem)
 def test_every_fault_still_has_its_place_in_the_bundled_sources(path):
     subject = Subject.read(path)
-    assert len({subject.source(fault) for fault in (None, *subject.faults)}) == 1 + len(subject.faults)
+    assert len({subject.source(fault) for fault in (None, *subject.faults)}) == 1 + len(
+        subject.faults
+    )
 
 
 @pytest.mark.parametrize(
@@ -51,7 +53,12 @@ def test_the_witness(firmware, shares, code, expected):
 
 def test_a_wrong_verdict_is_counted_as_wrong():
     verdicts = ("leak", "clean", "other", "inconclusive")
-    assert [outcome("mean", each) for each in verdicts] == ["found", "missed", "missed", "inconclusive"]
+    assert [outcome("mean", each) for each in verdicts] == [
+        "found",
+        "missed",
+        "missed",
+        "inconclusive",
+    ]
     assert [outcome("", each) for each in verdicts[:3]] == ["false alarm", "passed", "false alarm"]
 
 

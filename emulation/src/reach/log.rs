@@ -117,6 +117,8 @@ pub struct Log {
     pub released: BTreeSet<usize>,
     /// The first of each buffer, by whether the input was given.
     pub overruns: BTreeMap<(bool, usize), Overrun>,
+    /// The inputs with which the search sent a decision a new way.
+    pub opened: Vec<Rc<Input>>,
     pub overflowed: bool,
     pub counts: Counts,
     runs: u32,

@@ -26,6 +26,8 @@ pub struct Report {
     hits: Vec<Hit>,
     /// Trace numbers, and the bytes in hex.
     inputs: Vec<(u32, String)>,
+    /// Likewise, those with which the search sent a decision a new way.
+    opened: Vec<(u32, String)>,
     /// The instructions that handled a secret in real runs.
     handled: Vec<u32>,
     /// Those that did only in forced runs, each with the decision that was inverted.
@@ -76,6 +78,11 @@ impl Log {
         Report {
             hits: hits.collect(),
             inputs,
+            opened: self
+                .opened
+                .iter()
+                .map(|each| (each.number, hex::encode(&each.bytes)))
+                .collect(),
             handled: self.handled.sorted(),
             unreached: self
                 .behind

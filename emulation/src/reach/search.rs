@@ -175,14 +175,20 @@ impl Explorer<'_> {
                     .iter()
                     .for_each(|(place, new)| bytes[*place..][..new.len()].copy_from_slice(new));
                 if bytes != goal.input.bytes {
-                    self.try_input(Rc::new(Input { bytes, ..*goal.input }), clock)?;
+                    let input = Rc::new(Input { bytes, ..*goal.input });
+                    if self.try_input(input.clone(), clock)?
+                        || aim == Aim::Untaken && is_met(&self.log, site, aim)
+                    {
+                        self.log.opened.push(input);
+                    }
                 }
             }
         }
         Ok(())
     }
 
-    fn try_input(&mut self, input: Rc<Input>, clock: u64) -> Result<(), Fault> {
+    /// Says whether it reached new code.
+    fn try_input(&mut self, input: Rc<Input>, clock: u64) -> Result<bool, Fault> {
         let mut run = self.begin(&input)?;
         let mut limits = Limits { patience: (clock, PATIENCE), ..self.detour() };
         while self.advance(&mut run, None, limits)? {
@@ -192,7 +198,10 @@ impl Explorer<'_> {
         self.log.finish(&run);
         self.log.counts.searched += 1;
         self.search.add_goals(&run, &self.log);
-        if run.novel_at > 0 { self.find_witnesses(&run) } else { Ok(()) }
+        if run.novel_at > 0 {
+            self.find_witnesses(&run)?;
+        }
+        Ok(run.novel_at > 0)
     }
 }
 

@@ -24,11 +24,14 @@ use crate::moments::{Accumulator, Positions, Table};
 use crate::recording::{Gatherer, Recorder, Recording, Selection};
 use crate::timeline::{Timeline, follow};
 use crate::timing::{Footprint, Reached};
+use crate::ways::{Ways, tabulate};
 use crate::workers::{Factory, Task, Workers};
 use crate::{Matrix, matrix};
 
 /// With fewer traces than this, one lane at a time is faster than a batch.
 const FEWEST_FOR_A_BATCH: usize = 8;
+
+type Taken<'py> = (Bound<'py, PyArray1<u64>>, Bound<'py, PyArray1<u32>>, Matrix<'py, bool>);
 
 fn from_json<'a, T: Deserialize<'a>>(text: &'a str) -> PyResult<T> {
     serde_json::from_str(text).map_err(|error| PyValueError::new_err(error.to_string()))
@@ -132,6 +135,12 @@ task!(Execute {} |engine, traces| -> Outcome { engine.run(traces, &mut Silent) }
 task!(Explore { known: reach::Reached } |engine, traces| -> (Vec<Outcome>, FxHashMap<u64, Mask>, u64) {
     let mut survey = Survey::new(known);
     Ok(vec![(engine.run(traces, &mut survey)?, survey.jumps, survey.work)])
+});
+
+task!(Branch { wanted: Option<u64> } |engine, traces| -> Ways {
+    let mut ways = Ways::new(*wanted);
+    engine.run(traces, &mut ways)?;
+    Ok(vec![ways])
 });
 
 task!(Measure { spec: Arc<Spec> } |engine, traces| -> usize {
@@ -418,6 +427,19 @@ impl Emulator {
             work += cost;
         }
         Ok((outcomes(py, done)?, chosen, work))
+    }
+
+    /// The ways taken, or only the one `wanted`; the address of each; and ways by traces.
+    #[pyo3(signature = (batch, wanted = None))]
+    fn ways<'py>(
+        &self,
+        py: Python<'py>,
+        batch: Batch,
+        wanted: Option<u64>,
+    ) -> PyResult<Taken<'py>> {
+        let (ways, addresses, rows) = tabulate(&self.run(py, &batch, Branch::new(&wanted))?);
+        let taken = matrix(py, rows, [ways.len(), batch.0.len()])?;
+        Ok((PyArray1::from_vec(py, ways), PyArray1::from_vec(py, addresses), taken))
     }
 
     /// The timing check, from a `reach::Plan` to a `reach::Report`, both as JSON.

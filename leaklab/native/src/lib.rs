@@ -12,6 +12,7 @@ mod recording;
 mod timeline;
 mod timing;
 mod trial;
+mod ways;
 mod workers;
 
 use emulation::random::Stream;
