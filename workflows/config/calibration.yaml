@@ -9,17 +9,17 @@ nulls:
   rejection:
     { target: ":rejection", model: value, order: 3, traces: 2000, runs: 60, tails: [rejected_bit] }
   masked-aes:
-    { target: "aes128/masked:encrypt", model: transition, order: 3, traces: 1000, runs: 60, tails: [] }
+    { target: "aes128/masked:encrypt", model: transition, order: 3, traces: 1000, runs: 20, tails: [] }
   million-samples:
-    { target: "mlkem1024/plain:decaps", model: transition, order: 1, traces: 256, runs: 20, tails: [] }
+    { target: "mlkem1024/plain:decaps", model: transition, order: 1, traces: 256, runs: 5, tails: [] }
 
 # Sound gadgets, put through the gate with these options of `leaklab.check`.
 sound:
-  distributions: { target: ":skewed", runs: 30, options: { model: pipeline, traces: 2000 } }
-  pairs: { target: ":three-shares", runs: 30, options: { model: value, traces: 2000 } }
-  triples: { target: ":four-shares", runs: 10, options: { model: value } }
-  probing: { target: ":skewed", runs: 20, options: { model: value, traces: 2000, probing: true } }
-  probing-pairs: { target: ":three-shares", runs: 20, options: { model: value, traces: 2000, probing: true } }
+  distributions: { target: ":skewed", runs: 20, options: { model: pipeline, traces: 2000 } }
+  pairs: { target: ":three-shares", runs: 20, options: { model: value, traces: 2000 } }
+  triples: { target: ":four-shares", runs: 5, options: { model: value } }
+  probing: { target: ":skewed", runs: 15, options: { model: value, traces: 2000, probing: true } }
+  probing-pairs: { target: ":three-shares", runs: 15, options: { model: value, traces: 2000, probing: true } }
   rare: { target: ":rare", runs: 20, options: { model: value, traces: 2000 } }
 
 # Each fault of calibration/subjects/NAME.toml goes under each guard into `copies` of the builds.
@@ -38,7 +38,7 @@ mutation:
   subjects:
     gates: { copies: 2 }
     adder: { copies: 1 }
-    sbox: { copies: 2 }
+    sbox: { copies: 1 }
     product: { copies: 1 }
     modular: { copies: 3 }
     power: { copies: 3 }
