@@ -2,6 +2,7 @@
 
 mod butterflies;
 mod calls;
+mod decoding;
 mod elf;
 mod emulator;
 mod events;
@@ -123,6 +124,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<trial::Trial>()?;
     module.add_function(wrap_pyfunction!(trial::trial, module)?)?;
     module.add_function(wrap_pyfunction!(cores, module)?)?;
+    module.add_function(wrap_pyfunction!(decoding::decoded, module)?)?;
     module.add_function(wrap_pyfunction!(explaining::components, module)?)?;
     module.add_function(wrap_pyfunction!(random_bytes, module)?)?;
     module.add_function(wrap_pyfunction!(random_normal, module)?)?;
