@@ -1,19 +1,19 @@
-"""One build of one target on every engine: its known answer, and the samples of one window."""
+"""One build of one target on every engine: its known answer, and its samples."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab import _native
-from leaklab._crosscheck.differences import first_difference, first_unequal, name_instruction
-from leaklab._crosscheck.programs import Call, Engines, Program
-from leaklab._inputs.population import FIXED_CLASS, Population
-from leaklab._models.model import Model, load_model
+from leaklab._crosscheck.programs import LANES, Call, Engines, Program
+from leaklab._crosscheck.samples import Samples, locate
+from leaklab._inputs.population import FIXED_CLASS, RANDOM_CLASS, Population
+from leaklab._models.model import Model
 from leaklab._simulation.oracle import Answer, known_answer
 from leaklab._target.target import Target
 from leaklab.errors import LeaklabError
@@ -33,6 +33,8 @@ class Comparison:
     window_instructions: int
     answers: dict[str, str]
     samples: dict[str, str]
+    whole_calls: dict[str, int] = field(default_factory=dict)
+    """By engine, in how many lanes the whole call's samples were compared; if none, `window`'s."""
 
     @property
     def problems(self) -> list[str]:
@@ -46,24 +48,43 @@ def compare(
     others: Sequence[str],
     models: Sequence[Model],
     longest_window: int,
+    budgets: Mapping[str, int] | None = None,
     seed: int = 0,
     inputs: Mapping[str, str] | None = None,
 ) -> Comparison:
-    """`engines` must have the lockstep engine and all `others`."""
+    """`engines` must have the lockstep engine and all `others`.
+
+    An engine follows whole calls, one lane after another, for as many instructions as its budget
+    allows, which is by default `longest_window`. If no whole call fits, it follows one function.
+    """
     target = target.sized_for(inputs or {})
     population = Population(target.manifest, seed=seed, masks=True, given=inputs)
-    numbers = np.zeros(1, np.uint32)
-    values = population.values(numbers, FIXED_CLASS)
+    numbers = np.arange(LANES, dtype=np.uint32)
+    fixed, varied = (population.values(numbers, mode) for mode in (FIXED_CLASS, RANDOM_CLASS))
+    values = {name: np.vstack([fixed[name][:1], varied[name][1:]]) for name in fixed}
     spec = target.layout.spec(seed=seed, masks=True, window=None, outputs=True)
     images = [bytes(region.image) for region in target.layout.regions]
-    batch = population.pack(numbers, values)
-    whole = Program(target.firmware, spec | {"leave_out": []}, images, batch)
+    whole = Program(
+        target.firmware, spec | {"leave_out": []}, images, population.pack(numbers, values)
+    )
+    batch = whole.batch
 
-    def answer(outcomes: Outcomes) -> Answer:
-        buffers = {name: rows[0].tobytes() for name, rows in population.unpack(outcomes[0]).items()}
-        return {**buffers, "return": int(outcomes[1][0, 0])}
+    def answer(outcomes: Outcomes, lane: int = 0) -> Answer:
+        after = population.unpack(outcomes[0])
+        buffers = {name: rows[lane].tobytes() for name, rows in after.items()}
+        return {**buffers, "return": int(outcomes[1][lane, 0])}
 
-    known = known_answer(target, {name: rows[0].tobytes() for name, rows in values.items()})
+    def expected(lane: int) -> Answer:
+        return known_answer(target, {name: rows[lane].tobytes() for name, rows in values.items()})
+
+    def check_batch(engine: str) -> str:
+        with engines.open(engine, whole) as emulator:
+            batched = emulator.execute(whole.lanes)
+        if _unmet(ours, answer(batched)):
+            return "its batch's answer is not its single trace's"
+        return _unmet(known, ours) or _unmet(expected(LANES - 1), answer(batched, LANES - 1))
+
+    known = expected(0)
     try:
         with engines.open("lockstep", whole) as emulator:
             outcomes, calls = emulator.first_calls(batch)
@@ -76,10 +97,10 @@ def compare(
             theirs = answer(emulator.execute(batch))
         if _unmet(ours, theirs):
             problem = _unmet(known, theirs) or "its answer is not the lockstep engine's"
-            return f"{problem}; {_locate(engines, engine, whole) or 'observed, the two agree'}"
+            return f"{problem}; {locate(engines, engine, whole) or 'observed, the two agree'}"
         return _unmet(known, theirs)
 
-    answers = {"lockstep": _attempt("lockstep", lambda engine: _unmet(known, ours))}
+    answers = {"lockstep": _attempt("lockstep", check_batch)}
     answers |= {engine: _attempt(engine, check_answer) for engine in others}
     window, name, length = whole, WHOLE_CALL, instructions
     if instructions > longest_window:
@@ -88,8 +109,19 @@ def compare(
         if call := next((c for c in candidates if _replays(engines, whole, c)), None):
             window, length = whole.replaying(call), call.instructions
             name = target.firmware.locate([call.address])[call.address][-1].function
-    samples = _compare_samples(engines, others, window, models)
-    return Comparison(bool(known), instructions, name, length, answers, samples)
+    fitting = {e: (budgets or {}).get(e, longest_window) // instructions for e in others}
+    lanes = {e: min(max(count, window is whole), LANES) for e, count in fitting.items()}
+
+    @functools.cache
+    def reference(is_whole: bool) -> Samples:
+        program, steps = (whole, instructions) if is_whole else (window, length)
+        return Samples(engines, program, steps, models)
+
+    def check_samples(engine: str) -> str:
+        return reference(lanes[engine] > 0).problem(engine, lanes[engine] or 1)
+
+    samples = {engine: _attempt(engine, check_samples) for engine in others}
+    return Comparison(bool(known), instructions, name, length, answers, samples, lanes)
 
 
 def _unmet(expected: Answer, found: Answer) -> str:
@@ -105,14 +137,6 @@ def _attempt(engine: str, check: Callable[[str], str]) -> str:
     return problem and f"{engine}: {problem}"
 
 
-def _locate(engines: Engines, engine: str, program: Program) -> str | None:
-    events = []
-    for name in ("lockstep", engine):
-        with engines.open(name, program) as emulator:
-            events.append(emulator.events(program.batch)[1][0])
-    return first_difference(program.firmware, events[0], events[1], engine)
-
-
 def _replays(engines: Engines, whole: Program, call: Call) -> bool:
     """Assembly may take more than the four argument registers, and then goes astray on its own."""
     program = whole.replaying(call)
@@ -122,51 +146,3 @@ def _replays(engines: Engines, whole: Program, call: Call) -> bool:
             return bool(emulator.execute(program.batch)[1][0, 1] == call.instructions)
     except LeaklabError:
         return False
-
-
-def _compare_samples(
-    engines: Engines, others: Sequence[str], window: Program, models: Sequence[Model]
-) -> dict[str, str]:
-    # One run gives every weighted component, each on its own, as errors could cancel in a sum.
-    counted = [model for model in models if model.weights]
-    weights = {component: 1.0 for model in counted for component in model.weights}
-    merged = [Model(" and ".join(model.name for model in counted), 0, weights)] if weights else []
-    models = merged + [model for model in models if not model.weights]
-    natives = [model.native(separate=True) for model in models]
-    with engines.open("lockstep", window) as emulator:
-        ours = [emulator.record(window.batch_for("lockstep"), native) for native in natives]
-        shortcut = _check_fused(emulator, window)
-
-    def check(engine: str) -> str:
-        with engines.open(engine, window) as emulator:
-            theirs = [emulator.record(window.batch, native) for native in natives]
-        for model, our, their in zip(models, ours, theirs, strict=True):
-            (_, our_costs), our_samples, _, addresses = our
-            (_, their_costs), (their_samples,), *_ = their
-            unequal = {first_unequal(lane, their_samples) for lane in our_samples}
-            if indices := [index for index in unequal if index is not None]:
-                address = int(addresses[min(*indices, len(addresses) - 1)])
-                return f"the samples under {model.name} differ; " + (
-                    _locate(engines, engine, window)
-                    or f"the first comes from {name_instruction(window.firmware, address)}"
-                )
-            if (our_costs != their_costs).any():
-                return "r0 or the cost differs; " + (
-                    _locate(engines, engine, window) or "the instructions agree"
-                )
-        return shortcut
-
-    return {engine: _attempt(engine, check) for engine in others}
-
-
-def _check_fused(lockstep: _native.Emulator, window: Program) -> str:
-    """A batch under `transition` takes shortcuts that a single trace, counted apart, does not."""
-    model = load_model("transition", 0, None).native(separate=True)
-    _, (alone,), _, addresses = lockstep.record(window.batch, model)
-    for lane in lockstep.record(window.batch_for("lockstep"), model)[1]:
-        if (index := first_unequal(lane, alone)) is not None:
-            place = name_instruction(
-                window.firmware, int(addresses[min(index, len(addresses) - 1)])
-            )
-            return f"the lockstep engine's batch differs from its single trace at {place}"
-    return ""

@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from leaklab import _native
 from leaklab._inputs.population import Batch
 from leaklab._simulation import engines
@@ -37,11 +35,18 @@ class Program:
     firmware: Firmware
     spec: dict[str, Any]
     images: list[bytes]
-    batch: Batch
-    """Of one trace."""
+    lanes: Batch
+    """`LANES` traces, each with inputs and randomness of its own."""
+
+    @property
+    def batch(self) -> Batch:
+        return self.lane(0)
+
+    def lane(self, index: int) -> Batch:
+        return self.lanes[0][index : index + 1], self.lanes[1][index : index + 1]
 
     def replaying(self, call: Call) -> Program:
-        """That call alone, with the arguments and the RAM that it had."""
+        """That call alone, with the arguments and the RAM that it had in the first lane."""
         ram, bottom = iter(call.ram), self.spec["stack"]["start"]
         regions = zip(self.spec["regions"], self.images, strict=True)
         spec = self.spec | {
@@ -51,7 +56,7 @@ class Program:
             "outputs": [],
         }
         images = [next(ram) if region["writable"] else image for region, image in regions]
-        return replace(self, spec=spec, images=images, batch=(self.batch[0], self.batch[1][:, :0]))
+        return replace(self, spec=spec, images=images, lanes=(self.lanes[0], self.lanes[1][:, :0]))
 
     def replayable(self, calls: Sequence[Call], longest: int, seed: str) -> list[Call]:
         """The calls that could serve as a window, in an order that `seed` decides."""
@@ -61,10 +66,6 @@ class Program:
         fitting = [call for call in fitting if 0 < call.instructions <= longest]
         random.Random(seed).shuffle(fitting)
         return sorted(fitting, key=lambda call: call.instructions < _SHORTEST_WINDOW)
-
-    def batch_for(self, engine: str) -> Batch:
-        copies = LANES if engine == "lockstep" else 1
-        return np.repeat(self.batch[0], copies), np.repeat(self.batch[1], copies, axis=0)
 
 
 class Engines:

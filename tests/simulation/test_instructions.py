@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import leaklab
+from leaklab._models.model import load_model
 from leaklab._simulation.bench import open_bench
 from leaklab._simulation.setup import Setup
 
@@ -16,6 +17,7 @@ SLOT_HALFWORDS = 24
 NOP = 0xBF00
 SCRATCH = 0x2000_0400
 LANES = 12
+DEFAULT = load_model("transition", 0, None).native()
 CASES = int(os.environ.get("LEAKLAB_TEST_CASES", "150"))
 
 # Loads every register and flag from `state`, runs the slot, and reads the flags back.
@@ -157,7 +159,7 @@ class Rig:
             Setup.of(self.target, {"engine": e, "threads": 1}) for e in ("lockstep", "unicorn")
         ]
 
-    def agree(self, halfwords, batch):
+    def agree(self, halfwords, batch, moves_data=False):
         """Whether both engines ran it. They must give the same events, or both refuse."""
         code = np.array(halfwords + [NOP] * (SLOT_HALFWORDS - len(halfwords)), "<u2").tobytes()
         self.target.layout.write(self.slot, code)
@@ -166,6 +168,10 @@ class Rig:
             try:
                 with open_bench(setup, outputs=True) as bench:
                     outcomes, events = bench.emulator.events(batch)
+                    # Events ask for addresses, which the default loads and stores do not keep.
+                    if moves_data:
+                        plain, samples, *_ = bench.emulator.record(batch, DEFAULT)
+                        events += [plain, [each[np.newaxis].astype(int) for each in samples]]
                 results.append([a.tolist() for arrays in (outcomes, *events) for a in arrays])
             except leaklab.LeaklabError as error:
                 if "unsupported instruction" in str(error):
@@ -211,7 +217,7 @@ def test_random_encodings_agree(firmware, family):
         )
         if rng.random() < 0.3 and family in FAMILIES:
             halfwords = [0xBF08 | rng.randrange(14) << 4, *halfwords]
-        ran += rig.agree(halfwords, batch)
+        ran += rig.agree(halfwords, batch, "memory" in family)
     assert ran > CASES // 8
 
 

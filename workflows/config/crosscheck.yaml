@@ -7,9 +7,11 @@ cores: [cortex-m0, cortex-m3, cortex-m4, cortex-m23, cortex-m33]
 compilers: [clang, gcc]
 # What the lockstep engine is held against.
 engines: [unicorn, renode, qemu]
-models: [value, pipeline, elmo]
+models: [strict, elmo]
 coefficients: null
-# In instructions. A longer call is represented by one function inside it.
+# How many instructions each engine follows, in whole calls of up to 8 different inputs.
+budgets: { unicorn: 2000000, renode: 40000, qemu: 40000 }
+# Where no whole call fits, it follows one function of at most so many instructions.
 longest_window: 20000
 # By pattern: the only cores that a target is built for, and inputs that it is given.
 exceptions:
@@ -19,5 +21,6 @@ exceptions:
 presets:
   quick:
     targets: ["aes128/*:encrypt", "mlkem512/plain:decaps"]
+    budgets: { unicorn: 100000, renode: 20000, qemu: 20000 }
     cores: [cortex-m4]
     compilers: [clang]

@@ -114,9 +114,10 @@ capture:
   attacks: 5
   profiling: 4000
 
-# The gate's verdict on these under every model.
+# The gate's verdict on these under every model. Whole decapsulations take minutes each, so the masked
+# ML-KEM builds are represented by their gadgets.
 builds:
-  traces: 4096
+  traces: 2048
   targets:
     - aes128/masked:encrypt
     - mlkem-gadgets/masked:linear
@@ -124,8 +125,22 @@ builds:
     - mlkem-gadgets/masked:encode
     - mlkem-gadgets/masked:noise
     - mlkem-gadgets/masked:compare
+    - mlkem-gadgets/masked-shuffled:linear
+    - mlkem-gadgets/masked-shuffled:decode
+    - mlkem-gadgets/masked-shuffled:encode
+    - mlkem-gadgets/masked-shuffled:noise
+    - mlkem-gadgets/masked-shuffled:compare
+    - mlkem-gadgets/masked-portable:linear
+    - mlkem-gadgets/masked-portable:decode
+    - mlkem-gadgets/masked-portable:encode
+    - mlkem-gadgets/masked-portable:noise
+    - mlkem-gadgets/masked-portable:compare
     - rekey/masked:multiply
     - rekey/masked-shuffled:multiply
+    - rekey/masked-2:multiply
+    - rekey/masked-2-shuffled:multiply
+    - rekey/masked-3:multiply
+    - rekey/masked-3-shuffled:multiply
 
 presets:
   quick:

@@ -20,6 +20,7 @@ rule compare_engines:
             models=list(config["models"].values()),
             coefficients=config["coefficients"],
             longest_window=config["longest_window"],
+            budgets=lambda wildcards: config["budgets"],
             seed=config["seed"],
             identity=SELECTED.identity,
         ),

@@ -14,10 +14,10 @@ from leaklab.errors import LeaklabError
 _METHOD = [
     "Each target runs whole on each engine. Its buffers and its return value must be the same on "
     "all, and must be what the scheme's model in Python gives.",
-    "Then one window of it runs observed. Each leakage component and ELMO must give bit-identical "
-    "samples, and the counts of instructions and cycles must be equal. The window is the whole "
-    "call if that is short, and otherwise one function's first call, picked by the seed and run "
-    "from the state that it had.",
+    "Then it runs observed. Each leakage component and ELMO must give bit-identical samples, and "
+    "the counts of instructions and cycles must be equal. Each engine follows as many whole calls, "
+    "with different inputs, as its budget allows. If none fits it follows the window: one "
+    "function's first call, picked by the seed and run from the state that it had.",
 ]
 
 
@@ -32,13 +32,14 @@ def report(
         scheme=[_scheme(name) for name in matrix.target],
         builds=1,
         known=matrix.oracle & matrix[answers].eq("ok").all(axis=1),
+        whole=matrix[[f"whole_calls_{engine}" for engine in engines]].any(axis=1),
         identical=matrix[samples].eq("ok").all(axis=1),
     )
     titles = {
         "builds": "targets",
         "known": "known answers",
-        "identical": "identical windows",
-        "window_instructions": "instructions compared",
+        "identical": "identical samples",
+        "whole": "in whole calls",
     }
 
     def totals(*keys: str) -> pd.DataFrame:
@@ -97,4 +98,5 @@ def _cells(row: dict[str, Any], engines: list[str]) -> dict[str, Any]:
         **{f"answer_{name}": cell(row["answers"].get(name)) for name in ("lockstep", *engines)},
         **{key: row[key] for key in ("window", "window_instructions")},
         **{f"samples_{name}": cell(row["samples"].get(name)) for name in engines},
+        **{f"whole_calls_{name}": row["whole_calls"].get(name, 0) for name in engines},
     }

@@ -36,6 +36,7 @@ def compare_all(
     models: list[str],
     coefficients: str | None,
     longest_window: int,
+    budgets: dict[str, int],
     seed: int,
     identity: str,
 ) -> None:
@@ -51,6 +52,7 @@ def compare_all(
                 others=engines,
                 models=loaded,
                 longest_window=longest_window,
+                budgets=budgets,
                 seed=seed,
                 inputs=inputs.get(name),
             )

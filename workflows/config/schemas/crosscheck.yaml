@@ -3,6 +3,10 @@ properties:
   cores: { $ref: "#/$defs/cores" }
   compilers: { type: array, minItems: 1, uniqueItems: true, items: { enum: [clang, gcc] } }
   engines: { type: array, minItems: 1, uniqueItems: true, items: { enum: [unicorn, renode, qemu] } }
+  budgets:
+    type: object
+    propertyNames: { enum: [unicorn, renode, qemu] }
+    additionalProperties: { type: integer, minimum: 0, maximum: 10000000 }
   longest_window: { type: integer, minimum: 1, maximum: 20000000 }
   exceptions:
     type: object
