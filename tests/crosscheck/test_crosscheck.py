@@ -63,7 +63,8 @@ def check(engines):
     def run(target, wrong=None, models=("value", "pipeline"), longest=5000, others=OTHERS):
         engines.wrong = wrong and (target.firmware.code_address(wrong[0], ""), wrong[1])
         loaded = [load_model(name, None, None) for name in models]
-        return compare(target, engines, others=others, models=loaded, longest_window=longest)
+        options = {"longest_window": longest, "budgets": {"renode": 0, "qemu": 0}}
+        return compare(target, engines, others=others, models=loaded, **options)
 
     return run
 
@@ -93,6 +94,16 @@ def test_bundled_targets_agree(check, name, compiler):
     assert found.has_oracle and not found.problems
     assert [*found.answers, *found.samples] == ["lockstep", *OTHERS, *OTHERS]
     assert 100 <= found.window_instructions <= 5000
+
+
+def test_a_fault_that_only_some_inputs_show_is_found(check, firmware):
+    code = "ldrb r2, [r0]; lsls r2, #31; beq 1f; rare: movs r3, #1; 1: bx lr"
+    rare = leaklab.build(
+        firmware(code, 'key = { size = 1, role = "secret", fixed = "00" }', '["key"]')
+    )
+    assert check(rare).whole_calls == {"unicorn": 8, "renode": 1, "qemu": 1}
+    found = check(rare, wrong=("rare", 0x2303))  # movs r3, #3
+    assert [engine for engine, problem in found.samples.items() if problem] == ["unicorn"]
 
 
 def test_elmo_gives_identical_samples(check, elmo_files):
@@ -161,6 +172,7 @@ def test_the_workflow_writes_the_matrix(mixer, tmp_path):
         "cores": ["cortex-m0"],
         "compilers": ["clang"],
         "engines": ["unicorn", "qemu"],
+        "budgets": {"unicorn": 30_000, "qemu": 0},
     }
     leaklab.run("crosscheck", out=tmp_path / "out", config=settings, results=tmp_path, cores=1)
     matrix = pd.read_csv(tmp_path / "crosscheck" / "matrix.csv")
