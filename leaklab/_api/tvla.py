@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections.abc import Sequence
 from typing import Literal, Unpack, cast
@@ -17,18 +18,6 @@ from leaklab._support.plugins import Function
 from leaklab._target.target import TargetLike
 from leaklab._tracefiles.reader import Fields, Stored, is_stored, open_traces, refuse_emulation
 from leaklab.errors import LeaklabError
-
-_INTERNAL = (
-    "power",
-    "distributions",
-    "probing",
-    "follows_shares",
-    "scales_traces",
-    "claimed",
-    "thorough",
-    "explain",
-    "shards",
-)
 
 
 @public_verb
@@ -96,7 +85,8 @@ def tvla(
     if out:
         from leaklab._experiments.recording import record
 
-        given = {name: value for name, value in vars(plan).items() if name not in _INTERNAL}
+        public = inspect.signature(tvla).parameters
+        given = {name: value for name, value in vars(plan).items() if name in public}
         given |= {"traces": traces if is_file else plan.traces, "fields": fields, **options}
         given["shift"] = shift
         kept = record(out, {"verb": "tvla"}, tvla, target, given)

@@ -29,12 +29,14 @@ def test_rare_code_that_is_sound_is_clean(firmware):
 
 
 def test_what_stays_rare_is_named_with_the_flag_that_reaches_it(firmware):
-    (reason,) = rarely(firmware, 10, "eor r2, r3", budget=0.002).reasons
+    reasons = rarely(firmware, 10, "eor r2, r3", budget=0.002).reasons
+    (reason,) = (reason for reason in reasons if "instruction on shares" in reason)
     assert "0x080000" in reason and " in f " in reason
     budget = float(reason.split("--budget ")[1].split(",")[0])
     assert rarely(firmware, 10, "eor r2, r3", budget=budget).leaks
 
 
-def test_rare_code_on_no_share_needs_no_more_traces(firmware):
-    result = rarely(firmware, 10, "add r1, #1", budget=0.002)
-    assert result.verdict == "clean" and result.emulated_traces == 15_000
+def test_rare_code_on_no_share_is_doubted_only_as_a_rare_way(firmware):
+    (reason,) = rarely(firmware, 10, "add r1, #1", budget=0.002).reasons
+    assert "rare way out of the decision" in reason
+    assert rarely(firmware, 10, "add r1, #1").verdict == "clean"

@@ -127,8 +127,8 @@ def test_two_valued_columns_pass_the_threshold_at_higher_orders_but_are_not_conf
 
 def test_equal_constants_are_no_leak_and_say_so(firmware):
     result = leaklab.tvla(firmware("movs r2, #7; bx lr"), traces=1000, order=3)
-    assert (result.verdict, result.max_t) == ("clean", 0)
-    assert "never handles the secret" in result.notes[-1]
+    assert (result.verdict, result.max_t, result.findings) == ("inconclusive", 0, [])
+    assert "never read the secret" in result.reasons[0]
 
 
 @pytest.mark.parametrize(("traces", "verdict"), [(8, "inconclusive"), (80, "leak")])
