@@ -16,6 +16,7 @@ from leaklab._support.files import replacing
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -36,11 +37,14 @@ class Assessment(AssessmentRecord):
                 function=index,
             )
 
-    def plot(self) -> Figure:
-        """t along the window, labelled by function, and its peak against the number of traces."""
+    def plot(self, ax: Axes | None = None) -> Figure:
+        """t along the window, labelled by function, and its peak against the number of traces.
+
+        With `ax`, t alone is drawn there.
+        """
         from leaklab._report.curves import assessment_figure
 
-        return assessment_figure(self)
+        return assessment_figure(self, ax)
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each finding."""

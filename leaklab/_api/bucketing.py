@@ -13,6 +13,7 @@ from leaklab.errors import LeaklabError
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _BOUND = (
@@ -46,12 +47,26 @@ class Bucketing:
 
         return pd.DataFrame(map(asdict, self.options))
 
-    def plot(self) -> Figure:
-        """The size, and the cost where it is known, against the number of buckets."""
-        from leaklab._report.progress import progress_figure
+    def plot(self, ax: Axes | None = None) -> Figure:
+        """The size, and the cost where it is known, against the number of buckets.
 
-        frame = self.to_frame()[["buckets", "modulus_bits", "cost"]]
-        return progress_figure(frame, "Configurations of equal security")
+        With `ax`, the cost alone is drawn there, or the size if no cost is known.
+        """
+        from leaklab._report.drawing import label, new_figure, one_panel, plain_numbers
+
+        frame = self.to_frame().set_index("buckets")[["cost", "modulus_bits"]]
+        frame = frame.dropna(axis="columns", how="all").astype(float)
+        if ax is None:
+            figure, rows = new_figure(frame.shape[1], width=7, height=1 + 1.9 * frame.shape[1])
+        else:
+            figure, rows = one_panel(ax)[0], [[ax]]
+        for [axes], name in zip(rows, frame, strict=False):
+            axes.plot(frame[name], "o-", markersize=4)
+            axes.set_xticks(frame.index[:: 1 + len(frame) // 16])
+            plain_numbers(axes)
+            title = "Configurations of equal security" * (axes is rows[0][0])
+            label(axes, title, "buckets (1 is constant time)", str(name).replace("_", " "))
+        return figure
 
 
 @public_verb

@@ -23,6 +23,7 @@ from leaklab.errors import LeaklabError
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 File = str | os.PathLike[str] | None
@@ -43,9 +44,12 @@ class Gate(GateRecord):
             target=[run.title for run, _ in rows], status=[worst.status for _, worst in rows]
         )
 
-    def plot(self) -> Figure:
+    def plot(self, ax: Axes | None = None) -> Figure:
         """The first assessment that fails, or else the first."""
-        return Assessment(**vars(min(self.runs, key=lambda run: run.passed).assessment)).plot()
+        shown = min(self.runs, key=lambda run: run.passed)
+        if not shown.assessment.history:
+            raise LeaklabError("a check of timing alone has no t-curve to plot")
+        return Assessment(**vars(shown.assessment)).plot(ax)
 
     def to_json(self) -> dict[str, Any]:
         content = super().to_json()

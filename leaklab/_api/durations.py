@@ -12,6 +12,7 @@ from leaklab._timing.durations import MEASURES, TimingRecord, measure_durations
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -28,11 +29,11 @@ class Timing(TimingRecord):
 
         return pd.DataFrame({name: getattr(self, name) for name in MEASURES})
 
-    def plot(self) -> Figure:
+    def plot(self, ax: Axes | None = None) -> Figure:
         """The distribution functions of the cycles."""
-        from leaklab._report.drawing import label, new_figure, plain_numbers
+        from leaklab._report.drawing import label, one_panel, plain_numbers
 
-        figure, [[axes]] = new_figure(width=7)
+        figure, axes = one_panel(ax, width=7)
         names = ["all random", "random secret", *(f"fixed secret {n}" for n in range(1, 65))]
         for name, cycles in zip(names, [self.cycles, *self.classes], strict=False):
             axes.ecdf(cycles, label=name, compress=True)

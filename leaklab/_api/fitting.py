@@ -26,6 +26,7 @@ from leaklab.errors import LeaklabError
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _BY_INSTRUCTION = ("result", "register", "memory", "bus", "operand", "address")
@@ -41,12 +42,12 @@ class Fit(FitRecord):
         rows = [(name, weight, self.errors[name]) for name, weight in self.weights.items()]
         return pd.DataFrame(rows, columns=["component", "weight", "error"])
 
-    def plot(self) -> Figure:
+    def plot(self, ax: Axes | None = None) -> Figure:
         """The weights with two standard errors; in time, simulation over measurement, the pulses
-        and the alignment."""
+        and the alignment. With `ax`, the first of these is drawn there."""
         from leaklab._report.fit_figure import fit_figure
 
-        return fit_figure(self)
+        return fit_figure(self, ax)
 
     def to_lines(self) -> list[str]:
         """What the command prints below the weights."""

@@ -17,6 +17,7 @@ from leaklab.errors import LeaklabError
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -28,10 +29,10 @@ class SignalToNoise(SnrRecord):
 
         return pd.DataFrame({"address": self.addresses, "snr": self.snr})
 
-    def plot(self) -> Figure:
+    def plot(self, ax: Axes | None = None) -> Figure:
         from leaklab._report.curves import snr_figure
 
-        return snr_figure(self)
+        return snr_figure(self, ax)
 
 
 @public_verb

@@ -23,6 +23,7 @@ from leaklab.errors import LeaklabError
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _MOST_IN_MEMORY = 4096 * MIB
@@ -38,15 +39,15 @@ class Traces(TracesRecord):
         columns = {name: [row.tobytes().hex() for row in rows] for name, rows in buffers.items()}
         return pd.DataFrame({"length": self.lengths, **columns})
 
-    def plot(self) -> Figure:
-        """The first few traces."""
+    def plot(self, ax: Axes | None = None) -> Figure:
+        """The first few traces, or the first alone on `ax`."""
         from leaklab._report.curves import traces_figure
 
         if self.samples is None:
             raise LeaklabError(
                 f"these traces are in {self.path}; record without `out` to plot them"
             )
-        return traces_figure(self.samples[:4], self.origin)
+        return traces_figure(self.samples[:4], self.origin, ax)
 
 
 def _first_of(path: Path) -> int | None:

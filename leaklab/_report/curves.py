@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,7 +14,17 @@ from numpy.typing import ArrayLike, NDArray
 from leaklab._assessment.record import AssessmentRecord
 from leaklab._assessment.snr import SnrRecord
 from leaklab._assessment.statistics import CUSTOMARY_THRESHOLD
-from leaklab._report.drawing import COLOURS, INK, SOFT, label, literal, new_figure, plain_numbers
+from leaklab._report.drawing import (
+    COLOURS,
+    INK,
+    SOFT,
+    colour_of,
+    label,
+    literal,
+    new_figure,
+    one_panel,
+    plain_numbers,
+)
 
 Reals = NDArray[np.float64]
 _BINS = 600
@@ -116,33 +127,50 @@ def draw_history(
     plain_numbers(axes)
 
 
-def assessment_figure(result: AssessmentRecord) -> Figure:
-    figure, [[curve, growth]] = new_figure(1, 2, height=3.3, width_ratios=[3, 1])
-    draw_t(curve, result.t, result.threshold, result.functions())
+def assessment_figure(result: AssessmentRecord, given: Axes | None = None) -> Figure:
+    colour = _colour(result.origin)
+    if given is None:
+        figure, [[curve, growth]] = new_figure(1, 2, height=3.3, width_ratios=[3, 1])
+        growth.set_prop_cycle(color=[colour])
+        draw_history(growth, {"peak": result.history}, result.threshold)
+        label(growth, "", "traces", "largest finite |t|")
+    else:
+        figure, curve = one_panel(given)
+    draw_t(curve, result.t, result.threshold, result.functions(), colour)
     title = f"{_title(result.origin)}, {result.traces:,} traces: {result.verdict}"
     label(curve, title, f"sample (dashed: threshold {result.threshold:.2f}; dotted: 4.5)", "t")
-    draw_history(growth, {"peak": result.history}, result.threshold)
-    label(growth, "", "traces", "largest finite |t|")
     return figure
 
 
-def traces_figure(samples: NDArray[np.floating], origin: Mapping[str, Any]) -> Figure:
-    figure, rows = new_figure(len(samples), height=0.8 + 1.1 * len(samples), sharex=True)
-    for number, ([axes], trace) in enumerate(zip(rows, samples, strict=True)):
-        draw_curve(axes, trace)
-        title, x = _title(origin) * (number == 0), "sample" * (number == len(samples) - 1)
+def traces_figure(
+    samples: NDArray[np.floating], origin: Mapping[str, Any], given: Axes | None = None
+) -> Figure:
+    """One panel for each trace; `given` axes get the first."""
+    if given is None:
+        figure, rows = new_figure(len(samples), height=0.8 + 1.1 * len(samples), sharex=True)
+    else:
+        figure, rows = one_panel(given)[0], [[given]]
+    for number, ([axes], trace) in enumerate(zip(rows, samples, strict=False)):
+        draw_curve(axes, trace, colour=_colour(origin))
+        title, x = _title(origin) * (number == 0), "sample" * (number == len(rows) - 1)
         label(axes, title, x, f"trace {origin.get('first', 0) + number}")
     return figure
 
 
-def snr_figure(result: SnrRecord) -> Figure:
-    figure, [[axes]] = new_figure(height=3.3)
-    draw_curve(axes, result.snr, result.chance)
+def snr_figure(result: SnrRecord, given: Axes | None = None) -> Figure:
+    figure, axes = one_panel(given, height=3.3)
+    draw_curve(axes, result.snr, result.chance, _colour(result.origin))
     axes.axhline(result.chance, **_THRESHOLD)
     draw_functions(axes, result.functions())
     title = f"{_title(result.origin)}, {result.traces:,} traces"
     label(axes, title, "sample (dashed: chance)", "signal-to-noise ratio")
     return figure
+
+
+def _colour(origin: Mapping[str, Any]) -> str:
+    """That of the variant in a name such as `aes128/masked:encrypt`; blue for any other target."""
+    bundled = re.fullmatch(r"[\w-]+/([\w-]+):[\w-]+", str(origin["target"]))
+    return colour_of(bundled[1]) if bundled else COLOURS[0]
 
 
 def _title(origin: Mapping[str, Any]) -> str:

@@ -9,15 +9,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leaklab._fitting.record import FitRecord, InTime
-from leaklab._report.drawing import COLOURS, SOFT, label, new_figure, plain_numbers
+from leaklab._report.drawing import COLOURS, SOFT, label, new_figure, one_panel, plain_numbers
 
 _CYCLES_SHOWN = 70
 
 
-def fit_figure(fit: FitRecord) -> Figure:
-    if fit.time:
+def fit_figure(fit: FitRecord, given: Axes | None = None) -> Figure:
+    if fit.time and given is None:
         return capture_figure(fit.time, fit.weights, fit.explained_variance)
-    figure, [[axes]] = new_figure(width=6)
+    figure, axes = one_panel(given, width=6)
+    if fit.time:
+        _draw_overlay(axes, fit.time, f"{fit.explained_variance:.1%} of the variance explained")
+        return figure
     errors = [2 * error for error in fit.errors.values()]
     axes.bar(list(fit.weights), list(fit.weights.values()), 0.6, yerr=errors)
     label(axes, f"{fit.explained_variance:.1%} of the variance explained", y="weight")
