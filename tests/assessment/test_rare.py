@@ -37,6 +37,7 @@ def test_what_stays_rare_is_named_with_the_flag_that_reaches_it(firmware):
 
 
 def test_rare_code_on_no_share_is_doubted_only_as_a_rare_way(firmware):
-    (reason,) = rarely(firmware, 10, "add r1, #1", budget=0.002).reasons
-    assert "rare way out of the decision" in reason
+    result = rarely(firmware, 10, "add r1, #1", budget=0.002)
+    assert result.reasons and all("rare way out of" in reason for reason in result.reasons)
+    assert result.emulated_traces == 15_000
     assert rarely(firmware, 10, "add r1, #1").verdict == "clean"

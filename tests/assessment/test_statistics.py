@@ -161,8 +161,9 @@ POOL = 'key = { size = 4, role = "secret" }\ncoins = { size = 128, role = "rando
 
 @pytest.mark.parametrize("seed", range(10))
 def test_the_rare_tail_of_a_rejection_loop_is_no_leak_and_not_inconclusive(firmware, seed):
-    manifest = firmware(REJECTION.format("and r3, r2, #1"), POOL, ARGS)
-    result = leaklab.tvla(manifest, traces=1000, order=3, seed=seed, controls=False)
+    code = "ldr r12, [r0]; start: " + REJECTION.format("and r3, r2, #1").replace("bx", "end: bx")
+    options = {"traces": 1000, "order": 3, "controls": False, "window": "start..end"}
+    result = leaklab.tvla(firmware(code, POOL, ARGS), seed=seed, **options)
     assert result.verdict == "clean"
 
 
@@ -198,14 +199,15 @@ def test_clean_states_an_effect_that_is_really_found(firmware):
 
 
 def test_too_few_traces_or_too_much_noise_is_inconclusive(firmware):
-    assert "too few" in leaklab.tvla(firmware("bx lr"), traces=20).reasons[0]
+    assert "too few" in leaklab.tvla(firmware("ldr r2, [r0]; bx lr"), traces=8).reasons[0]
     drowned = leaklab.tvla(firmware("ldr r2, [r0]; bx lr"), traces=1000, noise=1000)
     assert drowned.verdict == "inconclusive" and "noise" in drowned.reasons[0]
 
 
 def test_public_inputs_do_not_vary_unless_asked(firmware):
     buffers = 'key = { size = 4, role = "secret" }\nnonce = { size = 4, role = "public" }'
-    manifest = firmware("ldr r2, [r1]; bx lr", buffers, '["key", "nonce"]')
+    code = "ldr r3, [r0]; start: ldr r2, [r1]; end: bx lr"
+    manifest = firmware(code, buffers, '["key", "nonce"]', 'window = "start..end"')
     assert leaklab.tvla(manifest, traces=500).verdict == "clean"
     assert leaklab.tvla(manifest, traces=500, vary="nonce").verdict == "leak"
 

@@ -7,6 +7,7 @@ const KIB: u32 = 1024;
 const MIB: u32 = 1024 * KIB;
 const FLASH: u32 = 0x0800_0000;
 const SRAM: u32 = 0x2000_0000;
+const SECURE: u32 = 0x1000_0000;
 
 pub struct Board {
     pub name: &'static str,
@@ -54,10 +55,13 @@ fn candidates(spec: &Spec, major_version: u32) -> Vec<Board> {
         Core::M4 => vec![board("netduinoplus2", stm32f405), board("mps2-an386", &mps2)],
         // QEMU has no Cortex-M23; the decoder refuses what only the Cortex-M33 has.
         Core::M23 | Core::M33 => {
-            let code = [0, 0x1000_0000].map(|start| (start, 4 * MIB, true));
-            let data = [SRAM, 0x3000_0000].map(|start| (start, 128 * KIB, true));
-            let settings = ["FPU", "DSP"].map(|unit| format!("sse-200.CPU0_{unit}=on")).into();
-            vec![Board { settings, ..board("mps2-an521", &[code, data].concat()) }]
+            // Each bank shows at two addresses, of which firmware can be given only one.
+            let views = [(0, 0), (SECURE, SECURE), (0, SECURE), (SECURE, 0)].map(|(code, data)| {
+                let banks = [(code, 4 * MIB, true), (SRAM + data, 128 * KIB, true)];
+                let settings = ["FPU", "DSP"].map(|unit| format!("sse-200.CPU0_{unit}=on")).into();
+                Board { settings, ..board("mps2-an521", &banks) }
+            });
+            views.into()
         }
     }
 }
