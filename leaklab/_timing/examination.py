@@ -102,7 +102,8 @@ def examine(
         if not is_explained and seen.classes_differ():
             reasons.append(
                 "calls take other times with a fixed secret than with a random one, though no "
-                "secret reaches a branch; if a public buffer is made from the secret, make it secret"
+                "secret reaches a branch; if a public buffer is made from the secret, make it "
+                "secret"
             )
     return Examination(
         findings,
