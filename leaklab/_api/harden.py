@@ -78,5 +78,6 @@ def harden(
     )
     options.setdefault("model", "strict")
     done = repair(Setup.of(target, options), plan, Path(out), options.get("window"))
-    gates = {"before": Gate(done.before.runs), "after": Gate(done.after.runs)}
-    return Hardening(**vars(done) | gates)
+    return dataclasses.replace(
+        Hardening(**vars(done)), before=Gate(done.before.runs), after=Gate(done.after.runs)
+    )

@@ -60,7 +60,12 @@ def snr(
         from leaklab._experiments.recording import record
 
         traces = 10_000 if traces is None and not is_stored(target) else traces
-        given = {"labels": labels, "traces": traces, "memory": memory, "fields": fields}
+        given: dict[str, object] = {
+            "labels": labels,
+            "traces": traces,
+            "memory": memory,
+            "fields": fields,
+        }
         given |= {"shift": shift, **options}
         kept = record(out, {"verb": "snr"}, snr, target, given)
         # An experiment keeps the measurement, of which the names are no part.

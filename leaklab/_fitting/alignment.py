@@ -176,4 +176,4 @@ def _overlaps(earlier: Singles, later: Singles, weights: Reals) -> Reals:
     weighted = earlier * weights[:, np.newaxis].astype(np.float32)
     products = weighted.reshape(size, -1) @ later.reshape(size, -1).T
     delays = np.subtract.outer(np.arange(size), np.arange(size)).ravel() + size
-    return np.bincount(delays, products.ravel())[size - LAGS : size + LAGS + 1]
+    return np.bincount(delays, products.ravel())[size - LAGS : size + LAGS + 1].astype(np.float64)

@@ -57,7 +57,7 @@ def read_capture(source: TraceFile, samples_per_cycle: float, traces: int) -> Ca
         sums = np.add.reduceat(samples[:, : edges[-1]], edges[:-1], axis=1)
         blocks.append((sums / np.diff(edges).astype(np.float32)).reshape(-1, cycles, phases))
         fields.append(buffers)
-    joined = np.concatenate(blocks)
+    joined: Singles = np.concatenate(blocks, dtype=np.float32)
     if len(missing := np.flatnonzero(np.isnan(joined).any(axis=(0, 2)))):
         if missing[0] < _FEWEST_CYCLES:
             raise LeaklabError(f"some traces of {source.path} lack their first samples")

@@ -95,7 +95,7 @@ def learn(bench: Bench, batch: Batch, capture: Capture, names: list[str]) -> Lea
         samples,
         seen,
         ~is_busy & (np.arange(len(known)) < cycles[-1] if beats.parted else True),
-        [name for name, does in zip(names, varies, strict=True) if not does],
+        [name for name, does in zip(names, np.asarray(varies), strict=True) if not does],
     )
 
 

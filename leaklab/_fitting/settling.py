@@ -59,7 +59,7 @@ def _shifted(counts: Singles, beats: Beats, best: Attempt, samples: Singles) -> 
 
     No single beat would move there, since its own pulses have been learnt just as far off.
     """
-    every, kinds = range(counts.shape[2]), counts.any(axis=1).T
+    every, kinds = range(counts.shape[2]), np.asarray(counts.any(axis=1)).T
     has_data = kinds.any(axis=0)
 
     def gain(cycles: Cycles) -> float:

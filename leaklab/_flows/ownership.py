@@ -50,7 +50,7 @@ def _is_taken(path: Path) -> bool:
 def claim(folder: Path, outputs: Iterable[str] = ()) -> None:
     """Take the files and subfolders that these outputs start with, unless they are the user's."""
     record = _record(folder)
-    paths = [Path(output) for output in (*outputs, *_ALWAYS)]
+    paths = [Path(str(output)) for output in (*outputs, *_ALWAYS)]
     # The user may keep logs there too.
     names = {"/".join(path.parts[: 2 if path.parts[0] == "logs" else 1]) for path in paths}
     for name in sorted(names - set(record["names"])):

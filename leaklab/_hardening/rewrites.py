@@ -162,7 +162,8 @@ def reorderings(
             ):
                 continue
             if all(_may_pass(moved, other, dead_flags) for other in passed):
-                rewrite = {each.number: [each] for each in passed} | {moved.number: []}
+                rewrite = {each.number: [each] for each in passed}
+                rewrite[moved.number] = []
                 yield rewrite | {run[0].number: [_noted(moved, "moved", why), run[0]][::step]}
 
 

@@ -30,7 +30,7 @@ def guess_core(firmware: Firmware) -> tuple[str, str | None]:
     if architecture is None:
         # Arm's linker drops the attributes, but keeps the compiler's command line.
         said = re.search(rb"cpu=(cortex-m\d+(?:\+|plus)?)", firmware.comment().lower())
-        named = said and said[1].decode().replace("plus", "+")
+        named = said[1].decode().replace("plus", "+") if said else ""
         return (named, None) if named in CORES else (DEFAULT_CORE, GUESSED_CORE)
     fitting = [core for core in CORES.values() if architecture in core.architecture_tags]
     if not (fitting or architecture == _V8_1_MAINLINE) or tags.get(_TAG_PROFILE, ord("M")) != ord(

@@ -190,7 +190,7 @@ def _add_globals(made: Invocation, firmware: Firmware) -> dict[str, Table]:
     ram = [segment.span for segment in firmware.segments if segment.writable]
     objects = [s for s in objects if roles[s] == "secret" or any(s.value in span for span in ram)]
     has_secret = any(buffer["role"] == "secret" for buffer in made.buffers.values())
-    offered = {}
+    offered: dict[str, Table] = {}
     for symbol in sorted(objects, key=lambda symbol: roles[symbol] == "public")[:_LISTED]:
         name, role = firmware.spelling(symbol), roles[symbol]
         if name not in made.buffers:

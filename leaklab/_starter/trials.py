@@ -88,7 +88,7 @@ class Trials:
         keys["max_instructions"] = 4 * runs[0].instructions + _SHORT_RUN // 2
 
         def is_input(name: str) -> bool:
-            return invocation.buffers[name]["role"] != "output"
+            return bool(invocation.buffers[name]["role"] != "output")
 
         with contextlib.suppress(LeaklabError):
             runs += [self.run(watched, given, zeros=True)] if any(map(is_input, places)) else []
@@ -200,7 +200,8 @@ class Trials:
                 ),
                 is_short=True,
             )
-            goals = [*idle.entered, *filter(None, [idle.fault and idle.fault.address])]
+            stopped_at = idle.fault.address if idle.fault else None
+            goals = [*idle.entered, *([stopped_at] if stopped_at else [])]
         self.draft.remarks["boot"] = "the start-up code fills RAM that the call reads"
         for goal in goals:
             self.draft.keys["boot"] = goal

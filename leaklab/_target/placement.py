@@ -99,7 +99,7 @@ def pinned_spans(blocks: Mapping[str, Block], firmware: Firmware) -> dict[str, r
 def stacked_below(top: int, blocks: Mapping[str, Block]) -> dict[str, int]:
     """Addresses for the blocks that have no place of their own, the last ending at `top`."""
     starts = {}
-    for name, block in reversed(blocks.items()):
+    for name, block in reversed(list(blocks.items())):
         if block.symbol is None:
             top = starts[name] = top - max(block.size, 1) & ~7
     return starts

@@ -90,7 +90,7 @@ def _member(fields: dict[str, Any]) -> Member:
 
 def _type(fields: dict[str, Any]) -> Type:
     pointee = fields["pointee"] and _type(fields["pointee"])
-    return Type(**fields | {"pointee": pointee, "scalars": tuple(map(_member, fields["scalars"]))})
+    return replace(Type(**fields), pointee=pointee, scalars=tuple(map(_member, fields["scalars"])))
 
 
 def pointer_to(pointee: Type) -> Type:

@@ -168,14 +168,15 @@ def serial_line(
 def _characters(text: str, key: str, extents: Mapping[str, list[range]]) -> list[dict[str, int]]:
     try:
         parts = [
-            (plain.encode("latin-1"), *field) for plain, *field in string.Formatter().parse(text)
+            (plain.encode("latin-1"), name, form, conversion)
+            for plain, name, form, conversion in string.Formatter().parse(text)
         ]
     except ValueError as error:
         raise LeaklabError(
             f"`{key}` takes characters up to \\u00ff, {{NAME}}, {{NAME:hex}} and doubled "
             f"braces: {error}"
         ) from error
-    characters = []
+    characters: list[dict[str, int]] = []
     for plain, name, form, conversion in parts:
         characters += [{"literal": byte} for byte in plain]
         if name is None:

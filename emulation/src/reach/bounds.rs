@@ -40,7 +40,7 @@ impl Fence {
         let unit = if is_pair && self.secret == 0 { 8 } else { 4 };
         let first = address & !(unit - 1);
         size == 4
-            && address % 4 == 0
+            && address.is_multiple_of(4)
             && (first..first + unit).any(|byte| self.buffer.contains(byte))
     }
 }

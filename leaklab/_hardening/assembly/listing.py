@@ -30,7 +30,7 @@ class Listing:
         return (line for line in self.lines if isinstance(line, Instruction))
 
     def refusal(self, instruction: Instruction, why: str) -> LeaklabError:
-        files = dict(found.groups() for line in self.lines if (found := _FILE.match(str(line))))
+        files = {found[1]: found[2] for line in self.lines if (found := _FILE.match(str(line)))}
         number, line, _ = (instruction.location or "0 0 0").split()
         place = f"{files[number]}:{line}" if number in files else str(self.source)
         return LeaklabError(f"{place}: cannot harden `{' '.join(str(instruction).split())}`: {why}")

@@ -99,7 +99,8 @@ class Witness:
         accesses = np.array([accesses for _, _, accesses in traces])
         _, store, _, _, value, before, after = accesses.transpose(2, 0, 1)
         bus = after[:, 1:] ^ after[:, :-1]
-        return np.bitwise_count(np.hstack([new, old ^ new, value * store, before ^ after, bus]))
+        moved = np.hstack([new, old ^ new, value * store, before ^ after, bus])
+        return np.asarray(np.bitwise_count(moved))
 
     def _run(
         self, keys: Bytes, *, is_fresh: bool

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -98,7 +99,7 @@ def _scores(
 ) -> dict[str, Any]:
     """With the model's own samples under one pulse, and with a pulse for each component."""
     plain = Setup.of(setup.target, {"model": model, "noise": 0, "threads": 1})
-    plain = Setup(**vars(plain) | {"model": plain.model.by_position()})
+    plain = replace(plain, model=plain.model.by_position())
     steps = range(found.steps[0], found.steps[-1] + 1)
     with open_bench(plain) as bench:
         summed = _by_instruction(bench, batch)[found.steps, :, np.newaxis]

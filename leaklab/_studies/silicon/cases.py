@@ -66,7 +66,9 @@ def score(
             "site": title,
             "kind": site.kind,
             "cause": site.cause,
-            "measured_t": max(curves[slice(*span)].max() for span in site.samples or [(0, None)]),
+            "measured_t": max(
+                curves[slice(*span)].max() for span in site.samples or [(0, len(curves))]
+            ),
             "models": {label: _judged(target, site, each) for label, each in flagged.items()},
         }
         for title, site in case.sites.items()

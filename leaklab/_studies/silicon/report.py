@@ -145,12 +145,12 @@ def _fit_section(capture: Json, picture: Path) -> Section:
     return Section(
         f"The fit to the {capture['chip']}",
         [
-            Table("fit", quality, caption, dict.fromkeys(quality, "z.1%")),
+            Table("fit", quality, caption, dict.fromkeys(quality.columns, "z.1%")),
             Picture("fit", capture_figure(time, fit["weights"], fit["explained_variance"])),
             Table(
                 "weights",
                 weights.reset_index(names="component"),
-                formats=dict.fromkeys(weights, ".2e"),
+                formats=dict.fromkeys(weights.columns, ".2e"),
             ),
         ],
     )

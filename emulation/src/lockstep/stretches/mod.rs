@@ -203,7 +203,7 @@ impl Stretches {
                 Piece::Step(place) => {
                     state.settle(EVERYTHING, &mut machine.cpu, follower);
                     state.present &=
-                        (1 << REGISTERS) - 1 & !Mask::from(slots[place].instruction.writes);
+                        ((1 << REGISTERS) - 1) & !Mask::from(slots[place].instruction.writes);
                     progress.taken = None;
                     return Ok(Some(&slots[place]));
                 }
