@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Unpack, cast
 
 from leaklab._api.recorded import recorded_by
@@ -41,6 +42,7 @@ def snr(
     *,
     labels: str | Function,
     traces: int | None = None,
+    probes: Mapping[str, str] | None = None,
     memory: int = 4096,
     fields: Fields | None = None,
     shift: int | None = None,
@@ -53,7 +55,7 @@ def snr(
 
     `target` may be a trace file or arrays, to which `fields` adds fields. By default all such
     traces are used, and 10,000 of any other target. `shift`, `firmware` and `samples_per_cycle` are
-    as in `tvla`.
+    as in `tvla`, and `probes` as in `trace`.
     """
     recorded = recorded_by(firmware, samples_per_cycle, is_stored(target))
     if out:
@@ -66,7 +68,7 @@ def snr(
             "memory": memory,
             "fields": fields,
         }
-        given |= {"shift": shift, **options}
+        given |= {"shift": shift, "probes": probes, **options}
         kept = record(out, {"verb": "snr"}, snr, target, given)
         # An experiment keeps the measurement, of which the names are no part.
         if not recorded:
@@ -74,7 +76,7 @@ def snr(
     check_trace_count(4 if traces is None else traces, fewest=4)
     function = load_function(labels, "labels")
     if is_stored(target):
-        refuse_emulation(options)
+        refuse_emulation({**options, "probes": probes})
         with open_traces(target, fields=fields, window=options.get("window")) as file:
             progress = options.get("progress") or (lambda done, planned: None)
             found = stored_snr(
@@ -85,6 +87,6 @@ def snr(
     elif fields:
         raise LeaklabError("--field is for a trace file; a target's buffers are set by --input")
     else:
-        setup = Setup.of(cast(TargetLike, target), options)
+        setup = replace(Setup.of(cast(TargetLike, target), options), probes=probes or {})
         found = simulated_snr(setup, function, traces or 10_000, memory)
     return SignalToNoise(**vars(found))

@@ -23,11 +23,10 @@ class Labelled:
     def batches(
         self, numbers: Numbers, groups: Collection[int] | None = None
     ) -> Iterator[tuple[int, Batch]]:
-        values = self.population.values(numbers, FRESH)
-        batch = self.population.pack(numbers, values)
-        after = self._bench.outputs_of(self.population, batch)
-        buffers = self._bench.setup.target.manifest.buffers
-        seen = {n: after[n] if b.role == "output" else values[n] for n, b in buffers.items()}
+        batch = self.population.batch(numbers, FRESH)
+        seen = self._bench.buffers_of(
+            self.population, batch, self._bench.emulator.execute(batch)[0]
+        )
         labels = np.asarray(self._labels(seen))
         is_whole = labels.dtype.kind in "biu" and labels.shape == numbers.shape
         if not is_whole or labels.min() < 0 or labels.max() >= self.groups:

@@ -58,6 +58,10 @@ Addresses = Annotated[
 Shift = Annotated[
     int | None, Option(metavar="N", help="Align a file's traces, by at most so many samples.")
 ]
+ProbeFlags = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=WHAT@WHERE", help="A register or memory to read, as in x=r3@aes.c:42."),
+]
 FieldFlags = Annotated[
     list[str] | None,
     Option(metavar="NAME=SOURCE", help="In a trace file: FIELD, [FIELD:]START..END or a file."),
@@ -65,13 +69,21 @@ FieldFlags = Annotated[
 
 
 def parse_fields(flags: list[str] | None) -> dict[str, str] | None:
-    fields: dict[str, str] = {}
+    return _named(flags, "--field takes NAME=SOURCE")
+
+
+def parse_probes(flags: list[str] | None) -> dict[str, str] | None:
+    return _named(flags, "--probe takes NAME=WHAT@WHERE")
+
+
+def _named(flags: list[str] | None, form: str) -> dict[str, str] | None:
+    named: dict[str, str] = {}
     for text in flags or []:
-        name, _, source = map(str.strip, text.partition("="))
-        if not name or not source or name in fields:
-            raise LeaklabError(f"--field takes NAME=SOURCE, once for each name, not {text[:40]!r}")
-        fields[name] = source
-    return fields or None
+        name, _, value = map(str.strip, text.partition("="))
+        if not name or not value or name in named:
+            raise LeaklabError(f"{form}, once for each name, not {text[:40]!r}")
+        named[name] = value
+    return named or None
 
 
 def is_on(masks: str) -> bool:

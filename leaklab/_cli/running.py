@@ -8,7 +8,16 @@ from typing import Annotated
 from typer import Option
 
 import leaklab
-from leaklab._cli.options import AsJson, BuildFlags, ModelFlags, RunFlags, TargetName, TraceCount
+from leaklab._cli.options import (
+    AsJson,
+    BuildFlags,
+    ModelFlags,
+    ProbeFlags,
+    RunFlags,
+    TargetName,
+    TraceCount,
+    parse_probes,
+)
 from leaklab._cli.terminal import progress_bar, show, show_json, table
 
 
@@ -64,6 +73,7 @@ def trace(
     fixed_versus_random: Annotated[
         bool, Option("--fixed-versus-random", help="Record the two classes that tvla needs.")
     ] = False,
+    probe: ProbeFlags = None,
     as_json: AsJson = False,
 ) -> None:
     """Write simulated traces in time order. Inputs not given are random."""
@@ -74,6 +84,7 @@ def trace(
             out=out,
             first=first,
             fixed_versus_random=fixed_versus_random,
+            probes=parse_probes(probe),
             **flags.options(progress),
         )
     content = result.to_json()

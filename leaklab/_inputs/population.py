@@ -186,11 +186,14 @@ class Population:
             pieces += sharing.split(buffer, values[name], masks)
         return numbers, np.ascontiguousarray(np.concatenate(pieces, axis=1))
 
-    def unpack(self, rows: Bytes) -> Values:
-        """The unshared buffers, from rows as the firmware holds them."""
+    def as_held(self, rows: Bytes) -> Values:
+        """Each buffer's shares, one after another, from rows as the firmware holds them."""
         ends = np.cumsum([buffer.size * buffer.shares for buffer in self._buffers.values()])
-        pieces = zip(self._buffers.items(), np.split(rows, ends, axis=1), strict=False)
-        return {name: sharing.join(buffer, piece) for (name, buffer), piece in pieces}
+        return dict(zip(self._buffers, np.split(rows, ends, axis=1), strict=False))
+
+    def unpack(self, rows: Bytes) -> Values:
+        """The unshared buffers."""
+        return {n: sharing.join(self._buffers[n], held) for n, held in self.as_held(rows).items()}
 
     def _role(self, name: str, part: ByteRange) -> str:
         """Under `vary`, the named buffer is the secret and other secrets are held like publics."""

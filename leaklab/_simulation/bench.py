@@ -13,12 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaklab import _native
+from leaklab._inputs import sharing
 from leaklab._inputs.population import RANDOM_CLASS, Batch, Numbers, Population, Values
 from leaklab._models.measurement import MeasurementChain, Samples
 from leaklab._models.pulses import TimeBase
 from leaklab._simulation import engines
 from leaklab._simulation.event_records import events_of
+from leaklab._simulation.probes import Probes
 from leaklab._simulation.setup import Setup
+from leaklab._simulation.source import SHARES
 from leaklab._simulation.timelines import timelines
 from leaklab._support.files import MIB
 from leaklab._target.faults import described_faults
@@ -46,7 +49,7 @@ class Bench:
 
     def __init__(self, setup: Setup, *, outputs: bool) -> None:
         self.setup, self.firmware = setup, setup.target.firmware
-        layout = setup.target.layout
+        self._probes, layout = Probes(self.firmware, setup.probes), setup.target.layout
         spec = layout.spec(seed=setup.seed, masks=setup.masks, window=setup.window, outputs=outputs)
         self._input_size = sum(extent["size"] for extent in spec["inputs"])
         images = [bytes(region.image) for region in layout.regions]
@@ -142,6 +145,15 @@ class Bench:
         """Every buffer after the call. The bench must have been opened with `outputs`."""
         return population.unpack(self.emulator.execute(batch)[0])
 
+    def buffers_of(self, population: Population, batch: Batch, after: NDArray[np.uint8]) -> Values:
+        """Inputs before the call and outputs `after` it; then their shares, and the probes."""
+        buffers = self.setup.target.manifest.buffers
+        given, left = population.as_held(batch[1]), population.as_held(after)
+        held = {n: (left if buffer.role == "output" else given)[n] for n, buffer in buffers.items()}
+        joined = {name: sharing.join(buffers[name], rows) for name, rows in held.items()}
+        shares = {SHARES + name: rows for name, rows in held.items() if buffers[name].shares > 1}
+        return joined | shares | self._probes.read(self.emulator, batch)
+
     def never_opened(self) -> LeaklabError:
         window = self.setup.window
         return LeaklabError(
@@ -176,3 +188,7 @@ def population_of(setup: Setup, *, vary: str | None = None, assessing: bool = Fa
         assessing=assessing,
         execute=unobserved,
     )
+
+
+def secret_buffers(setup: Setup) -> list[str]:
+    return [name for name, bits in population_of(setup).secret_bits.items() if bits.any()]

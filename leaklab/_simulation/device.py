@@ -71,7 +71,6 @@ class Device:
         self, numbers: range, inputs: Inputs, dtype: DTypeLike = np.float32, padding: float = 0.0
     ) -> Iterator[Block]:
         """Blocks hold inputs as they were before the call, and outputs as they were after."""
-        roles = {name: each.role for name, each in self.setup.target.manifest.buffers.items()}
         if not self._width:
             self._measure(np.array([numbers[0]], np.uint32), inputs)
         # Blocks decide how sums round and labels are dealt, so threads must not size them.
@@ -80,11 +79,10 @@ class Device:
         for start in range(0, len(numbers), size):
             chunk = np.array(numbers[start : start + size], np.uint32)
             values = self.values(chunk, inputs)
-            recorded = self.bench.record(self.population.pack(chunk, values))
-            after = self.population.unpack(recorded.outputs)
+            recorded = self.bench.record(batch := self.population.pack(chunk, values))
             samples = _fit_width(recorded.samples, self._width, dtype, padding)
-            outputs = {name: rows for name, rows in after.items() if roles[name] == "output"}
-            yield Block(samples, values | outputs)
+            buffers = self.bench.buffers_of(self.population, batch, recorded.outputs)
+            yield Block(samples, values | buffers)
 
     def profiling_set(self, count: int, inputs: Inputs) -> Blocks:
         def blocks() -> Iterator[Block]:
@@ -115,14 +113,14 @@ def open_device(setup: Setup) -> Iterator[Device]:
         yield Device(bench)
 
 
-def with_probes(setup: Setup, sizes: Mapping[str, int]) -> Setup:
+def with_globals(setup: Setup, sizes: Mapping[str, int]) -> Setup:
     """Also read these globals after each call, as a debugger on one's own device can.
 
-    Each becomes a buffer named `probe SYMBOL`.
+    Each becomes a buffer named `global SYMBOL`.
     """
-    probes = {
-        f"probe {symbol}": Buffer(size=size, role="output", symbol=symbol)
+    read = {
+        f"global {symbol}": Buffer(size=size, role="output", symbol=symbol)
         for symbol, size in sizes.items()
     }
-    buffers = setup.target.manifest.buffers | probes
+    buffers = setup.target.manifest.buffers | read
     return replace(setup, target=setup.target.altered(buffers=buffers))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict
 
 from leaklab._models.model import Model, ModelLike, load_model
@@ -59,6 +59,7 @@ class Setup:
     threads: int
     inputs: Mapping[str, bytes | str]
     progress: Progress
+    probes: Mapping[str, str] = field(default_factory=dict)
 
     @staticmethod
     def of(target: TargetLike, options: Options) -> Setup:

@@ -10,6 +10,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from leaklab._inputs.population import Values
 
+#: These begin the names of ground truth, which comes with the buffers but no attacker sees.
+SHARES, PROBES = GROUND_TRUTH = "shares/", "probes/"
+
 
 class Block(NamedTuple):
     samples: NDArray[Any]

@@ -13,8 +13,8 @@ from leaklab._simulation.setup import Setup
 
 
 class Chunk(NamedTuple):
-    inputs: Values
-    outputs: Values
+    buffers: Values
+    """With their shares, and the probes."""
     recorded: TraceBatch
 
 
@@ -27,7 +27,6 @@ def _in_two_classes(population: Population, numbers: Numbers) -> Values:
 def stream(setup: Setup, numbers: range, classes: bool = False) -> Iterator[Chunk]:
     """Record traces with fresh inputs, or in two `classes`, a bounded number at a time."""
     population = population_of(setup, assessing=classes)
-    roles = {name: buffer.role for name, buffer in setup.target.manifest.buffers.items()}
     with open_bench(setup, outputs=True) as bench:
         instructions = bench.pilot(population.batch(np.array([numbers[0]], np.uint32), FRESH))
         done, longest = 0, 0
@@ -35,14 +34,9 @@ def stream(setup: Setup, numbers: range, classes: bool = False) -> Iterator[Chun
             values = (
                 _in_two_classes(population, chunk) if classes else population.values(chunk, FRESH)
             )
-            recorded = bench.record(population.pack(chunk, values))
-            after = population.unpack(recorded.outputs)
+            recorded = bench.record(batch := population.pack(chunk, values))
             done, longest = done + len(chunk), max(longest, *map(len, recorded.samples))
             if done == len(numbers) and not longest:
                 raise bench.never_opened()
-            yield Chunk(
-                {name: rows for name, rows in values.items() if roles[name] != "output"},
-                {name: rows for name, rows in after.items() if roles[name] == "output"},
-                recorded,
-            )
+            yield Chunk(bench.buffers_of(population, batch, recorded.outputs), recorded)
             setup.progress(done, len(numbers))

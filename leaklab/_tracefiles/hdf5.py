@@ -13,6 +13,7 @@ from urllib.parse import unquote
 import h5py
 import numpy as np
 
+from leaklab._simulation.source import GROUND_TRUTH
 from leaklab._target.firmware import Frame
 from leaklab._tracefiles.arrays import samples_name
 from leaklab._tracefiles.rows import Rows, fields_of
@@ -84,9 +85,13 @@ def _read_own(path: Path, file: Any) -> TraceFile:
         {unquote(name): rows for name, rows in _datasets(file.get(group, {})).items()}
         for group in ("inputs", "outputs")
     )
-    found = TraceFile(
-        path, "leaklab", _samples(path, file["traces"]), inputs | outputs, frozenset(outputs)
-    )
+    truth = {
+        kind + unquote(name): rows
+        for kind in GROUND_TRUTH
+        for name, rows in _datasets(file.get(kind, {})).items()
+    }
+    fields = inputs | outputs | truth
+    found = TraceFile(path, "leaklab", _samples(path, file["traces"]), fields, frozenset(outputs))
     found.provenance = _provenance(file)
     if "addresses" in file:
         found.aligned = bool(file.attrs["aligned"])
@@ -155,10 +160,15 @@ def write(path: Path, source: TraceFile) -> None:
             file["sources"] = np.array(rows, columns)
         buffers = {}
         for name, size in source.sizes.items():
-            group = "outputs" if name in source.outputs else "inputs"
+            group = "outputs/" if name in source.outputs else "inputs/"
+            truth = next((kind for kind in GROUND_TRUTH if name.startswith(kind)), "")
             # A slash in a user's name would make a group of it.
-            safe = name.replace("%", "%25").replace("/", "%2F").replace(".", "%2E")
-            buffers[name] = file.create_dataset(f"{group}/{safe}", (source.traces, size), np.uint8)
+            safe = (
+                name.removeprefix(truth).replace("%", "%25").replace("/", "%2F").replace(".", "%2E")
+            )
+            buffers[name] = file.create_dataset(
+                (truth or group) + safe, (source.traces, size), np.uint8
+            )
         for run, samples, values in source.stored():
             traces[run] = samples
             lengths[run] = source.samples.width - np.isnan(samples).sum(axis=1)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from leaklab._inputs.population import Values
+from leaklab._simulation.source import PROBES, SHARES
 from leaklab._target.firmware import Frame
 from leaklab._tracefiles.arrays import of_named
 from leaklab._tracefiles.rows import Rows
@@ -36,6 +37,10 @@ class TracesRecord:
     origin: dict[str, Any] = field(repr=False)
     sources: dict[int, Frame] = field(repr=False, default_factory=dict)
     """Where in the source each of `addresses` lies."""
+    shares: Values = field(repr=False, default_factory=dict)
+    """Each shared buffer as the firmware saw it: (traces, shares x bytes)."""
+    probes: Values = field(repr=False, default_factory=dict)
+    """Each probe's readings, one after another."""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -64,9 +69,11 @@ def read_arrays(given: Arrays) -> TraceFile:
         assert given.samples is not None
         file = read_arrays({"traces": given.samples})
         buffers = given.inputs | given.outputs
+        for kind, named in ((SHARES, given.shares), (PROBES, given.probes)):
+            buffers |= {kind + name: rows for name, rows in named.items()}
         file.fields = {name: in_memory(rows)[0] for name, rows in buffers.items()}
         file.outputs, file.provenance = frozenset(given.outputs), given.origin
         file.addresses, file.sources, file.aligned = given.addresses, given.sources, given.aligned
         return file
-    named = given if isinstance(given, Mapping) else {"traces": given}
-    return of_named(IN_MEMORY, {name: in_memory(values) for name, values in named.items()}, [])
+    arrays = given if isinstance(given, Mapping) else {"traces": given}
+    return of_named(IN_MEMORY, {name: in_memory(values) for name, values in arrays.items()}, [])

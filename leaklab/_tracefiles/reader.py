@@ -26,7 +26,7 @@ MOST_SAMPLES = 1 << 26
 _BLOCK_CIPHER = 16
 #: The options that say how to make traces, with their defaults.
 _FOR_TARGETS = {
-    **dict.fromkeys(["inputs", "compiler", "opt", "core", "coefficients", "noise"]),
+    **dict.fromkeys(["inputs", "compiler", "opt", "core", "coefficients", "noise", "probes"]),
     **dict.fromkeys(["separate", "addresses"], False),
     "engine": "lockstep",
     "model": "transition",
@@ -53,7 +53,7 @@ def is_stored(source: object) -> TypeGuard[Stored]:
 def refuse_emulation(options: Mapping[str, object]) -> None:
     for name, default in _FOR_TARGETS.items():
         if options.get(name) not in (None, {}, default):
-            flag = {"inputs": "input"}.get(name, name.replace("_", "-"))
+            flag = {"inputs": "input", "probes": "probe"}.get(name, name.replace("_", "-"))
             raise LeaklabError(f"--{flag} is for a target; the traces of a file are already made")
 
 

@@ -54,17 +54,14 @@ class Spool:
         self._path, self._dtype = path, np.dtype(dtype)
         self._samples, self._buffers = streams
         self._sizes: dict[str, int] = {}
-        self._outputs: frozenset[str] = frozenset()
         self.lengths: list[int] = []
         self.addresses = np.empty(0, np.uint32)
         self.aligned, self._first_path = True, 0
 
-    def add(self, recorded: TraceBatch, inputs: Values, outputs: Values) -> None:
-        buffers = inputs | outputs
+    def add(self, recorded: TraceBatch, buffers: Values) -> None:
         if not self.lengths:
             self.addresses, self._first_path = recorded.addresses, recorded.paths[0]
             self._sizes = {name: rows.shape[1] for name, rows in buffers.items()}
-            self._outputs = frozenset(outputs)
         self.aligned &= set(recorded.paths) == {self._first_path}
         self.lengths += map(len, recorded.samples)
         self._samples.writelines(row.astype(self._dtype).tobytes() for row in recorded.samples)
@@ -101,14 +98,14 @@ class Spool:
         fields = dict(zip(self._sizes, map(data.columns, map(range, ends, ends[1:])), strict=True))
         return Rows(count, width, self._dtype, padded), fields
 
-    def in_memory(self) -> tuple[NDArray[np.floating], Values, Values]:
+    def in_memory(self) -> tuple[NDArray[np.floating], Values]:
         (samples, fields), every = self._contents(), slice(0, len(self.lengths))
-        buffers = {name: rows.read(every).copy() for name, rows in fields.items()}
-        outputs = {name: buffers.pop(name) for name in fields if name in self._outputs}
-        return samples.read(every), buffers, outputs
+        return samples.read(every), {name: rows.read(every).copy() for name, rows in fields.items()}
 
-    def write(self, path: Path, origin: dict[str, Any], sources: dict[int, Frame]) -> None:
-        source = TraceFile(path, "leaklab", *self._contents(), self._outputs, provenance=origin)
+    def write(
+        self, path: Path, outputs: frozenset[str], origin: dict[str, Any], sources: dict[int, Frame]
+    ) -> None:
+        source = TraceFile(path, "leaklab", *self._contents(), outputs, provenance=origin)
         source.addresses, source.aligned = self.addresses, self.aligned
         source.sources = sources
         write_traces(path, source)

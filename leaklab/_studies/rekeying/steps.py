@@ -105,8 +105,8 @@ def _decryptions(
             "traces": np.array(
                 [row[-_LAST_SAMPLES:] for row in chunk.recorded.samples], np.float32
             ),
-            "ciphertext": chunk.inputs["ciphertext"],
-            "plaintext": chunk.outputs["plaintext"],
+            "ciphertext": chunk.buffers["ciphertext"],
+            "plaintext": chunk.buffers["plaintext"],
         }
         for chunk in stream(Setup.of(target, options), numbers)
     ]

@@ -21,6 +21,7 @@ use crate::calls::FirstCalls;
 use crate::events::{EventRecorder, Events};
 use crate::explaining::{MeetingRow, meetings};
 use crate::moments::{Accumulator, Positions, Table};
+use crate::probing::Watching;
 use crate::recording::{Gatherer, Recorder, Recording, Selection};
 use crate::timeline::{Timeline, follow};
 use crate::timing::{Footprint, Reached};
@@ -362,6 +363,11 @@ impl Emulator {
         let rows =
             calls.into_iter().flatten().map(|c| (c.address, c.args, c.sp, c.instructions, c.ram));
         Ok((outcomes(py, done.concat())?, rows.collect()))
+    }
+
+    /// For each trace, the bytes that each of `watches` read.
+    fn watch(&self, py: Python, batch: Batch, watches: &str) -> PyResult<Vec<Vec<Vec<u8>>>> {
+        self.run(py, &batch, Watching(from_json(watches)?))
     }
 
     fn accumulate<'py>(

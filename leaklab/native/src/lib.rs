@@ -9,6 +9,7 @@ mod events;
 mod explaining;
 mod masking;
 mod moments;
+mod probing;
 mod recording;
 mod timeline;
 mod timing;

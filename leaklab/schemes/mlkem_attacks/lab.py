@@ -11,7 +11,7 @@ import numpy as np
 
 from leaklab._inputs.population import FIXED_CLASS, FRESH, Numbers, Values
 from leaklab._simulation.bench import open_bench
-from leaklab._simulation.device import FIRST_ATTACKED, Device, Samples, open_device, with_probes
+from leaklab._simulation.device import FIRST_ATTACKED, Device, Samples, open_device, with_globals
 from leaklab._simulation.event_records import events_of
 from leaklab._simulation.setup import Setup
 from leaklab.errors import LeaklabError
@@ -117,7 +117,7 @@ class Lab:
     def shares(self, buffers: Values) -> list[Bytes]:
         """The message's bits on the attacker's own device, in as many shares as it has."""
         if self.is_masked:
-            return np.hsplit(algebra.bits_of(buffers[f"probe {_SHARES}"]), 2)
+            return np.hsplit(algebra.bits_of(buffers[f"global {_SHARES}"]), 2)
         return [algebra.decrypt(buffers["dk"], buffers["c"], self.parameters)]
 
     def visiting_order(self, buffers: Values, function: str) -> Bytes:
@@ -163,6 +163,6 @@ def open_lab(setup: Setup, window: str) -> Iterator[Lab]:
         setup = replace(setup, window=window)
     own = replace(setup, inputs={})
     if "masks" in setup.target.manifest.buffers:
-        own = with_probes(own, {_SHARES: 2 * SEED_BYTES})
+        own = with_globals(own, {_SHARES: 2 * SEED_BYTES})
     with open_device(own) as profiled, open_device(setup) as attacked:
         yield Lab(profiled, attacked)
