@@ -8,11 +8,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
-from leaklab._attacks.bytewise import GENERAL, recover_bytes
 from leaklab._attacks.record import AttackRecord
-from leaklab._attacks.request import Allowed, Intermediate, Offer, Request, Settings, usual
+from leaklab._attacks.recovery import GENERAL, recover
+from leaklab._attacks.request import (
+    MOST_ORDER,
+    Allowed,
+    Intermediate,
+    Offer,
+    Request,
+    Settings,
+    usual,
+)
 from leaklab._experiments.recording import record
-from leaklab._simulation.bench import population_of
+from leaklab._inputs.population import Values
+from leaklab._simulation.bench import secret_buffers
 from leaklab._simulation.setup import Options, Setup
 from leaklab._support.arguments import public_verb
 from leaklab._support.files import suggest
@@ -94,9 +103,11 @@ def _run(
 ) -> Attack:
     name, settings = request.name, request.settings
     offers = dict(scheme.attacks(sizes)) if scheme else {}
-    intermediate = _users(request, sizes) or (scheme.intermediate if scheme else None)
-    if intermediate:
-        run = functools.partial(_run_general, intermediate=intermediate)
+    if name in GENERAL.keys() - offers.keys() or settings.get("labels"):
+        sizes = {**_sizes_of_profile(settings), **sizes}
+    known = scheme.intermediates(sizes) if scheme else []
+    if aims := _users(request, sizes, known) or known:
+        run = functools.partial(_run_general, aims=aims)
         offers |= {n: Offer(run, taken | of_source) for n, taken in GENERAL.items()}
     if name in GENERAL.keys() - offers.keys():
         raise LeaklabError(
@@ -104,42 +115,72 @@ def _run(
             "FILE.py:NAME, or name a cipher's plaintext with --field"
         )
     if name not in offers:
-        known = offers or GENERAL
+        names = offers or GENERAL
         raise LeaklabError(
-            f"there is no attack {name!r} on this target; choose from {', '.join(known)}"
-            + suggest(name, known)
+            f"there is no attack {name!r} on this target; choose from {', '.join(names)}"
+            + suggest(name, names)
         )
     offer = offers[name]
     return Attack(**vars(offer.run(replace(request, settings=offer.checked(name, settings)))))
 
 
-def _users(request: Request, sizes: Mapping[str, int]) -> Intermediate | None:
+def _sizes_of_profile(settings: Settings) -> dict[str, int]:
+    """The secret's size may be known only there."""
+    if (profile := settings.get("profile")) is None:
+        return {}
+    with open_traces(profile, fields=settings.get("fields")) as file:
+        secret = settings.get("secret") or "key"
+        return {name: size for name, size in file.sizes.items() if name == secret}
+
+
+def _users(
+    request: Request, sizes: Mapping[str, int], known: list[Intermediate]
+) -> list[Intermediate]:
+    """The user's labels, if any. What the scheme knows may still confirm their key."""
     settings, source = request.settings, request.source
     if not (labels := settings.get("labels")):
         if "secret" in settings:
             raise LeaklabError("--secret names the buffer that --labels reads; give that too")
-        return None
-    secrets = ["key"]
+        return []
+    is_target = isinstance(source, Setup)
     if isinstance(source, Setup):
-        secrets = [n for n, bits in population_of(source).secret_bits.items() if bits.any()]
+        secrets = secret_buffers(source)
+    else:
+        secrets = ["key"] if "key" in sizes else source.provenance.get("secrets", ["key"])
     secret = settings.get("secret") or (secrets[0] if len(secrets) == 1 else "")
-    if not secret or (isinstance(source, Setup) and secret not in sizes):
+    if not secret or (is_target and secret not in sizes):
         raise LeaklabError(f"--secret must name the attacked buffer, one of {', '.join(sizes)}")
-    function = load_function(labels, "labels")
-    if secret not in sizes and (profile := settings.get("profile")) is not None:
-        with open_traces(profile, fields=settings.get("fields")) as file:
-            sizes = file.sizes
-    return Intermediate(function, secret, sizes.get(secret, _USUAL_KEY_BYTES))
+    function, size = load_function(labels, "labels"), sizes.get(secret, _USUAL_KEY_BYTES)
+    alike = [each for each in known if (each.secret, each.size) == (secret, size)]
+    if same := [each for each in alike if each.derived and each.labels is function]:
+        return same
+
+    def confirm(key: bytes, buffers: Values) -> bool | None:
+        # The buffers may only look like the scheme's, so a mismatch shows nothing.
+        return any(each.confirm(key, buffers) for each in alike) or None
+
+    may_be = tuple({each.derived for each in alike if each.derived})
+    return [Intermediate(function, secret, size, confirm, may_be=may_be)]
 
 
-def _run_general(request: Request, intermediate: Intermediate) -> AttackRecord:
-    """A target's manifest supplies the order, and the window that holds the values."""
-    if isinstance(setup := request.source, Setup):
-        target = setup.target
-        shares = target.manifest.buffers[intermediate.secret].shares
-        order: Settings = {"order": min(shares, 2) if setup.masks else 1}
-        if not setup.window and intermediate.operation in operations_of(target.path):
-            window = target.with_operation(intermediate.operation).manifest.window
-            setup = replace(setup, window=window)
-        request = replace(request, settings=order | request.settings, source=setup)
-    return recover_bytes(request, intermediate)
+def _run_general(request: Request, aims: list[Intermediate]) -> AttackRecord:
+    """The sharing supplies the order, and a manifest the window that holds the values."""
+    first, source = aims[0], request.source
+    if isinstance(source, Setup):
+        target = source.target
+        shares = target.manifest.buffers[first.secret].shares if source.masks else 1
+        if not source.window and first.operation in operations_of(target.path):
+            window = target.with_operation(first.operation).manifest.window
+            request, aims = replace(request, source=replace(source, window=window)), [first]
+    else:
+        is_masked = source.provenance.get("masks") == "on"
+        shares = source.provenance.get("sharing", {}).get(first.secret, 1) if is_masked else 1
+    order: Settings = {"order": min(shares, MOST_ORDER)}
+    request = replace(request, settings=order | request.settings)
+    found = recover(request, first)
+    # A kept model is of one aim.
+    others = [] if request.settings.keys() & {"save", "load"} else aims[1:]
+    if found.key or found.metrics["key_success"]:
+        return found
+    tried = (recover(request, aim) for aim in others)
+    return next((each for each in tried if each.key or each.metrics["key_success"]), found)

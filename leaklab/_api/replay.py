@@ -33,12 +33,19 @@ def replay(
     *,
     target: TargetLike | None = None,
     trust: bool = False,
+    traces: int | None = None,
+    out: str | os.PathLike[str] | None = None,
     **overrides: Unpack[Options],
 ) -> Replay:
     """Run an experiment again, from its `experiment.json` or the folder that holds it.
 
-    `target` and the options replace what was recorded. An experiment can hold or name Python
-    code, such as its labels. Unless you `trust` it, such an experiment is refused.
+    `target`, `traces` and the options replace what was recorded, and `out` is a folder for the new
+    experiment. An experiment can hold or name Python code, such as its labels. Unless you `trust`
+    it, such an experiment is refused.
     """
     verbs: Verbs = {"attack": attack, "snr": snr, "tvla": tvla}
-    return Replay(**vars(run_again(experiment, verbs, target, overrides, trust)))
+    return Replay(
+        **vars(
+            run_again(experiment, verbs, target, {**overrides, "traces": traces, "out": out}, trust)
+        )
+    )

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from leaklab._attacks.products import ProductSearch
 from leaklab._attacks.templates import Arrays
 from leaklab._attacks.variables import Labels, Reals, Variable
 from leaklab._simulation.device import Samples
@@ -17,11 +18,11 @@ from leaklab.errors import LeaklabError
 _MOST_SUMS = 1024 * MIB
 
 
-def check_room(rows: int, width: int) -> None:
+def check_room(rows: int, width: int, flag: str = "--window") -> None:
     if 4 * rows * width > _MOST_SUMS:
         raise LeaklabError(
-            f"searching {width:,} samples for points takes more than {_MOST_SUMS // MIB:,} MiB; "
-            "narrow them with --window"
+            f"{rows:,} rows of {width:,} samples or guesses take more than "
+            f"{_MOST_SUMS // MIB:,} MiB; narrow them with {flag}"
         )
 
 
@@ -144,39 +145,10 @@ class ClassSearch:
         return {"points": points, "snr": strongest / max(1 - strongest, np.float32(1e-6))}
 
 
-class PairSearch:
-    """Scores two samples by how their centred product follows the label's Hamming weight."""
-
-    def __init__(self, variable: Variable) -> None:
-        self._variable, self._count = variable, 0
-
-    def add(self, labels: Labels, samples: Samples) -> None:
-        width = samples.shape[1]
-        if not self._count:
-            check_room(labels.shape[1] * width, width)
-            self._centre, self._spread = _mean(samples), samples.std(axis=0)
-            self._sums = np.zeros((labels.shape[1], width, width), np.float32)
-        self._count += len(samples)
-        samples = (samples - self._centre) / np.where(self._spread > 0, self._spread, np.inf)
-        weights = self._variable.bits.sum(axis=1)[labels]
-        for sums, column in zip(self._sums, (weights - weights.mean(axis=0)).T, strict=True):
-            # NumPy halves the work for a matrix times its own transpose.
-            for sign in (1, -1):
-                rows = sign * column > 0
-                scaled = samples[rows] * np.sqrt(sign * column[rows, None])
-                sums += sign * (scaled.T @ scaled)
-
-    def choose(self, slot: int) -> Arrays:
-        scores = np.triu(np.abs(self._sums[slot])).ravel()
-        best = _strongest(scores, min(self._variable.points, len(scores)))
-        pairs = np.stack(np.divmod(best, len(self._centre)))
-        return {"points": pairs[0], "partners": pairs[1], "centres": self._centre[pairs]}
-
-
-SEARCHES: dict[str, type[BitSearch | ClassSearch | PairSearch]] = {
+SEARCHES: dict[str, type[BitSearch | ClassSearch | ProductSearch]] = {
     "bits": BitSearch,
     "classes": ClassSearch,
-    "pairs": PairSearch,
+    "products": ProductSearch,
 }
 
 
@@ -190,7 +162,9 @@ def gather(samples: Samples, chosen: Arrays) -> Reals:
     features = samples.take(chosen["points"], axis=1)
     if "partners" in chosen:
         features -= chosen["centres"][:, 0]
-        features *= samples.take(chosen["partners"], axis=1) - chosen["centres"][:, 1]
+        partners = chosen["partners"].reshape(len(chosen["points"]), -1, features.shape[2])
+        for factor in range(partners.shape[1]):
+            features *= samples.take(partners[:, factor], axis=1) - chosen["centres"][:, factor + 1]
     return np.ascontiguousarray(features.swapaxes(0, 1))
 
 

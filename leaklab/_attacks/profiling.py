@@ -96,7 +96,11 @@ def learn(
             labels, wrong = dict(labeller(buffers)), derangement(random, len(samples))
             yield samples, labels | {name + CONTROL: labels[name][wrong] for name in controlled}
 
-    arrays, kept = find_points(labelled(), every)
+    # A search for products takes most of the time, so a control reads its variable's own.
+    spared = [name for name in controlled if variables[name].search == "products"]
+    searched = {n: v for n, v in every.items() if n in variables or v.search != "products"}
+    arrays, kept = find_points(labelled(), searched)
+    arrays |= {name + CONTROL: dict(arrays[name]) for name in spared}
     features: dict[str, list[Reals]] = {name: [] for name in every}
     columns: dict[str, list[Labels]] = {name: [] for name in every}
     count = 0

@@ -1,35 +1,56 @@
-"""From the scores of byte guesses to a key, and to the true key's rank."""
+"""From the scores of each sub-key's guesses to how sure they are, and to the true key's rank."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import TypeAlias
+
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import logsumexp
 
 from leaklab._attacks.shuffling import Doubles
 
-_BINS = 2048
+#: For each sub-key, the log of how much likelier each guess is than no leak at all.
+Scores: TypeAlias = Sequence[Doubles]
+
+_BINS_FOR_A_SUBKEY = 32
+_FEWEST_BINS = 1024
 
 
-def byte_ranks(scores: Doubles, key: NDArray[np.uint8]) -> Doubles:
+def subkey_ranks(scores: Scores, key: Sequence[int]) -> Doubles:
     """From 1. Guesses that tie share their mean rank."""
-    right = scores[np.arange(len(key)), key, None]
-    return np.asarray((scores > right).sum(axis=1) + ((scores == right).sum(axis=1) + 1) / 2)
+    pairs = zip(scores, key, strict=True)
+    return np.array([(s > s[right]).sum() + ((s == s[right]).sum() + 1) / 2 for s, right in pairs])
 
 
-def key_rank_bits(scores: Doubles, key: NDArray[np.uint8]) -> float:
-    """The binary logarithm of how many whole keys are tried before the right one, ties halved."""
-    from scalib.postprocessing import rank_nbin
+def key_rank_bits(scores: Scores, key: Sequence[int]) -> float:
+    """The binary logarithm of how many whole keys are tried before the right one, ties halved.
 
-    if (byte_ranks(scores, key) == 1).all():
-        return 0.0
-    costs = scores.max(axis=1, keepdims=True) - scores
-    # A dearer guess is in no key before the right one, and would only coarsen the histograms.
-    costs = np.minimum(costs, 1.1 * costs[np.arange(len(key)), key].sum() + 1e-9)
-    return float(np.log2(max(rank_nbin(costs, key.tolist(), _BINS)[1], 1)))
+    It convolves the sub-keys' histograms (Glowacz and others, "Simpler and More Efficient Rank
+    Estimation for Side-Channel Security Assessment"). Sums are direct: a Fourier transform would
+    drown the few best keys in the rounding of the many others.
+    """
+    losses = [each[right] - each for each, right in zip(scores, key, strict=True)]
+    slack = -sum(float(each.min()) for each in losses)
+    if not slack:
+        return float(
+            np.log2((np.prod([(each == 0).sum() for each in losses], dtype=float) + 1) / 2)
+        )
+    width = slack / max(_BINS_FOR_A_SUBKEY * len(losses), _FEWEST_BINS)
+    # The right guess is at 0 in every histogram, so the right key's bin is known exactly.
+    bins = [np.rint(np.minimum(each, 2 * slack) / width).astype(np.int64) for each in losses]
+    last, counts, exponent = -sum(int(each.min()) for each in bins), np.ones(1), 0.0
+    for each in bins:
+        counts = np.convolve(counts, np.bincount(each - each.min())[: last + 1])[: last + 1]
+        exponent, counts = exponent + np.log2(counts.max()), counts / counts.max()
+    before = np.log2(counts[:last].sum() + counts[last] / 2) + exponent
+    return float(np.logaddexp2(before, -1))
 
 
-def confidence(scores: Doubles) -> float:
-    """The chance that every best guess is right, allowing that a byte may not leak at all."""
-    no_leak = np.log(scores.shape[1])
-    return float(np.exp((scores.max(axis=1) - np.logaddexp(logsumexp(scores, 1), no_leak)).sum()))
+def certainties(scores: Scores) -> Doubles:
+    """The chance that each best guess is right, allowing that a sub-key may not leak at all."""
+    return np.exp([s.max() - np.logaddexp(logsumexp(s), np.log(len(s))) for s in scores])
+
+
+def confidence(scores: Scores) -> float:
+    return float(certainties(scores).prod())

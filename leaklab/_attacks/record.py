@@ -18,6 +18,11 @@ class AttackRecord:
     curve: list[dict[str, Any]] = field(repr=False)
     origin: dict[str, Any] = field(repr=False)
 
+    @property
+    def best_guess(self) -> str | None:
+        """In hex, with `?` for what was not attacked. None for an attack that guesses no bytes."""
+        return self.details.get("best_guess")
+
     def to_json(self) -> dict[str, Any]:
         return {
             "format_version": 1,

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, cast
 
 from leaklab._attacks.record import AttackRecord
 from leaklab._inputs.population import Values
+from leaklab._inputs.sharing import Bytes
 from leaklab._simulation.setup import MOST_TRACES, Progress, Setup
 from leaklab._support.plugins import Function
 from leaklab._tracefiles.reader import Fields, Stored
@@ -40,9 +41,9 @@ class Settings(TypedDict, total=False):
     secret: str | None
     """The buffer that `labels` takes the key from."""
     order: int | None
-    """2 attacks centred products of two samples."""
+    """From 2 to 4, attack centred products of so many samples."""
     distance: int | None
-    """How far apart those two may be, where there is no profiling to choose them."""
+    """How far apart those may be. CPA then tries all such products, and needs no profiling."""
     shift: int | None
     """Align each trace, moving it by at most this many samples."""
     points: int | None
@@ -51,6 +52,10 @@ class Settings(TypedDict, total=False):
     """`linear`, `pooled` or `lda`."""
     network: str | Function | None
     """`mlp`, `cnn`, or a function from the numbers of points and classes to a Keras model."""
+    graph: str | os.PathLike[str] | None
+    """For `sasca`: a factor graph in SCALib's format."""
+    probes: Mapping[str, str] | None
+    """For `sasca`: values of the profiled device that `labels` may use, as in `trace`."""
     splits: int | None
     """Cut a file's traces into this many separate attacks."""
     profile: Stored | None
@@ -83,6 +88,7 @@ class Request:
 
 #: By option: the numbers or the words that it may be, or None for any value.
 Allowed: TypeAlias = dict[str, range | tuple[str, ...] | None]
+MOST_ORDER = 4
 _COUNTS = {
     "traces": range(1, MOST_TRACES + 1),
     "profiling": range(64, MOST_TRACES + 1),
@@ -121,6 +127,16 @@ class Offer:
 
 
 @dataclass(frozen=True)
+class Derived:
+    """Bytes that are guessed in place of the secret, and from which it follows."""
+
+    name: str
+    of: Callable[[Bytes], Bytes]
+    """From rows of secrets."""
+    secret: Callable[[bytes], bytes]
+
+
+@dataclass(frozen=True)
 class Intermediate:
     """The values that CPA and the profiled attacks aim at, unless the user gives `labels`."""
 
@@ -131,3 +147,12 @@ class Intermediate:
     """Whether a key explains some traces' public buffers; None if they cannot tell."""
     operation: str = ""
     """The operation whose window holds the values, if the manifest has one of this name."""
+    derived: Derived | None = None
+    """What `labels` takes under the secret's name, if not the secret."""
+    may_be: tuple[Derived, ...] = ()
+    """What else a user's labels may take it for. Only `confirm` can show that they do."""
+
+    def as_guessed(self, buffers: Values) -> Values:
+        if not self.derived:
+            return buffers
+        return buffers | {self.secret: self.derived.of(buffers[self.secret])}

@@ -18,7 +18,7 @@ class Variable:
     classes: int
     points: int = 32
     """How many samples are kept for each slot."""
-    search: Literal["bits", "classes", "pairs"] = "bits"
+    search: Literal["bits", "classes", "products"] = "bits"
     """How points are found: by the label's bits, also by its classes, or as centred products."""
     contiguous: bool = False
     """Whether the points are one run of samples, as a convolution needs."""
@@ -30,6 +30,12 @@ class Variable:
     """Whether all slots come from one loop, so that one network can learn them all."""
     by_template: bool = False
     """Whether it is read by templates even in a neural attack."""
+    order: int = 1
+    """How many samples each product has."""
+    distance: int | None = None
+    """How far apart three or more of them may be. By default, as far as a fixed effort allows."""
+    shortlists_from_all: bool = False
+    """Whether every trace helps to shortlist products, or only the most telling ones."""
 
     @property
     def bits(self) -> Reals:

@@ -9,12 +9,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from leaklab._attacks.request import Request, Settings
+from leaklab._attacks.request import Intermediate, Request, Settings
 from leaklab._inputs.population import FRESH, Numbers, Values
 from leaklab._simulation.device import FIRST_ATTACKED, Blocks, Device, open_device
 from leaklab._simulation.setup import Progress, Setup
-from leaklab._simulation.source import Block, TraceSource
-from leaklab._tracefiles.reader import open_traces
+from leaklab._simulation.source import GROUND_TRUTH, Block, TraceSource
+from leaklab._tracefiles.reader import open_traces, refuse_emulation
 from leaklab._tracefiles.screening import screened
 from leaklab._tracefiles.tracefile import TraceFile
 from leaklab.errors import LeaklabError
@@ -30,7 +30,7 @@ class Victim:
     """The traces of one key."""
 
     blocks: Blocks
-    """With the public buffers alone."""
+    """With the public buffers alone; and, if keys differ, how each differs from the first."""
     traces: int
     secret: bytes | None
     """For scoring; None if it is not known."""
@@ -104,11 +104,17 @@ class _Emulated:
 
 class _Stored:
     def __init__(
-        self, file: TraceFile, profile: TraceFile | None, settings: Settings, secret: str
+        self, file: TraceFile, profile: TraceFile | None, settings: Settings, aim: Intermediate
     ) -> None:
-        self._file, self._profile, self._settings, self._secret = file, profile, settings, secret
+        self._file, self._profile, self._settings = file, profile, settings
+        self._aim, self._secret = aim, aim.secret
         self._rows = file.parts.get("attack", range(file.traces))
-        self.sizes = {n: s for n, s in file.sizes.items() if n not in (secret, *_PRIVATE_FIELDS)}
+        private = (aim.secret, *_PRIVATE_FIELDS, *file.provenance.get("secrets", ()))
+        self.sizes = {
+            n: s
+            for n, s in file.sizes.items()
+            if n not in private and not n.startswith(GROUND_TRUTH)
+        }
         if profile and profile.samples.width != file.samples.width:
             raise LeaklabError(
                 f"{profile.path} has {profile.samples.width:,} samples a trace, but {file.path} "
@@ -146,42 +152,53 @@ class _Stored:
         blocks = _public(lambda: self._file.blocks(rows), self.sizes)
         if self._secret not in self._file.fields:
             return Victim(blocks, len(rows), None)
-        (key,) = next(self._file.values(self._secret, rows[:1]))
-        runs = self._file.values(self._secret, rows)
-        if (others := np.concatenate([(run != key).any(axis=1) for run in runs])).any():
+        keys = np.concatenate([*self._file.values(self._secret, rows)])
+        if not (others := (keys != keys[0]).any(axis=1)).any():
+            return Victim(blocks, len(rows), keys[0].tobytes())
+        if 2 * np.unique(keys, axis=0, return_counts=True)[1].max() > len(rows):
             first, other = self._file.row(rows[0]), self._file.row(rows[others.argmax()])
             raise LeaklabError(
-                f"the {self._secret} in {self._file.path} changes from trace to trace, first "
-                f"between row {first} and row {other}, so there is no one key to find; record with "
-                f"--input {self._secret}=HEX"
+                f"most traces of {self._file.path} have one {self._secret}, but it changes between "
+                f"row {first} and row {other}; mend or remove the rows that differ"
             )
-        return Victim(blocks, len(rows), key.tobytes())
+        guessed = self._aim.as_guessed({self._secret: keys})[self._secret]
+
+        def with_differences() -> Iterator[Block]:
+            done = 0
+            for samples, public in blocks():
+                differences = guessed[done : (done := done + len(samples))] ^ guessed[0]
+                yield Block(samples, public | {self._secret: differences})
+
+        return Victim(with_differences, len(rows), keys[0].tobytes())
 
     def to_json(self) -> dict[str, Any]:
         origin = self._file.to_json()
         if self._profile:
             origin["notes"] += [f"In the profiling file: {note}" for note in self._profile.notes]
-        return origin
+        return origin | {"notes": list(dict.fromkeys(origin["notes"]))}
 
 
 def _rows_needed(request: Request, file: TraceFile) -> int | None:
     """If the attack takes just the first ones."""
     settings = request.settings
-    is_plain = request.name == "cpa" and settings.get("order") != 2 and not file.parts
+    is_plain = request.name == "cpa" and (settings.get("order") or 1) == 1 and not file.parts
     return (settings.get("traces") or 0) * (settings.get("splits") or 1) if is_plain else None
 
 
 @contextmanager
-def open_trace_sets(request: Request, secret: str) -> Iterator[TraceSets]:
-    source, settings = request.source, request.settings
+def open_trace_sets(request: Request, aim: Intermediate) -> Iterator[TraceSets]:
+    source, settings, secret = request.source, request.settings, aim.secret
     with ExitStack() as stack:
         if isinstance(source, Setup):
-            own = stack.enter_context(open_device(replace(source, inputs={})))
+            own = stack.enter_context(
+                open_device(replace(source, inputs={}, probes=settings.get("probes") or {}))
+            )
             yield _Emulated(own, stack.enter_context(open_device(source)), settings, secret)
             return
+        refuse_emulation({"probes": settings.get("probes")})
         profile = None
         if (given := settings.get("profile")) is not None:
             opened = open_traces(given, fields=settings.get("fields"), window=request.window)
             profile = screened(stack.enter_context(opened))
             profile.require(secret)
-        yield _Stored(screened(source, _rows_needed(request, source)), profile, settings, secret)
+        yield _Stored(screened(source, _rows_needed(request, source)), profile, settings, aim)

@@ -12,8 +12,8 @@ from leaklab._cli import options
 from leaklab._cli.terminal import progress_bar, show, show_json, table
 
 _NAMES = (
-    "cpa, template or neural. On ML-KEM also key and ntt; on pairings single-trace, horizontal "
-    "and tag; on ElGamal timing."
+    "cpa, template, neural or sasca. On ML-KEM also key and ntt; on pairings single-trace, "
+    "horizontal and tag; on ElGamal timing."
 )
 
 
@@ -33,12 +33,16 @@ def attack(
         str | None, Option(metavar="FILE.py:NAME", help="The intermediate values to aim at.")
     ] = None,
     secret: Annotated[str | None, Option(metavar="NAME", help="The buffer to recover.")] = None,
-    order: Annotated[int | None, Option(metavar="1|2", help="2 multiplies two samples.")] = None,
-    distance: Annotated[int | None, _count("For CPA: try all pairs up to this far apart.")] = None,
+    order: Annotated[
+        int | None, Option(metavar="1..4", help="Multiply so many samples. Default: the shares.")
+    ] = None,
+    distance: Annotated[int | None, _count("How far apart multiplied samples may be.")] = None,
     shift: Annotated[int | None, _count("Align traces, by at most so many samples.")] = None,
     points: Annotated[int | None, _count("Samples to keep for each byte.")] = None,
     templates: Annotated[str | None, Option(metavar="linear|pooled|lda")] = None,
     network: Annotated[str | None, Option(metavar="mlp|cnn|FILE.py:NAME")] = None,
+    graph: Annotated[Path | None, Option(metavar="FILE", help="For sasca: a factor graph.")] = None,
+    probe: options.ProbeFlags = None,
     profile: Annotated[Path | None, Option(metavar="FILE", help="Traces to learn from.")] = None,
     field: options.FieldFlags = None,
     save: Annotated[Path | None, Option(metavar="FILE.npz", help="Keep the model.")] = None,
@@ -67,6 +71,8 @@ def attack(
             points=points,
             templates=templates,
             network=network,
+            graph=graph,
+            probes=options.parse_probes(probe),
             profile=profile,
             fields=options.parse_fields(field),
             save=save,
@@ -103,7 +109,9 @@ def replay(
     window: Annotated[str | None, Option(metavar="W")] = None,
     seed: Annotated[int | None, Option(metavar="N")] = None,
     masks: Annotated[str | None, Option(metavar="on|off")] = None,
+    traces: Annotated[int | None, Option(metavar="N")] = None,
     threads: Annotated[int | None, Option(metavar="N")] = None,
+    out: options.ExperimentFolder = None,
     trust: Annotated[bool, Option("--trust", help="Let the Python that it holds run.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -113,7 +121,13 @@ def replay(
     with progress_bar(str(experiment)) as progress:
         overrides: dict[str, Any] = {**given, **vars(flags), "threads": threads}
         result = leaklab.replay(
-            experiment, target=target, trust=trust, progress=progress, **overrides
+            experiment,
+            target=target,
+            trust=trust,
+            traces=traces,
+            out=out,
+            progress=progress,
+            **overrides,
         )
     if as_json:
         show_json(result.to_json())
@@ -122,7 +136,8 @@ def replay(
         if not result.passed:
             verdict = ["Mismatch:", *(f"  {line}" for line in result.mismatches)]
         elif result.overrides:
-            verdict = [f"Replayed with another {' and '.join(result.overrides)}."]
+            changed = " and ".join(result.overrides).replace("traces", "number of traces")
+            verdict = [f"Replayed with another {changed}."]
         else:
             verdict = [f"The replay matches {'exactly' if result.exact else 'within tolerance'}."]
         if result.remarks and not result.overrides:

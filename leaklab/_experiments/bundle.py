@@ -115,6 +115,7 @@ class Bundle:
             "labels": self.function,
             "network": self.function,
             "load": self.file,
+            "graph": self.file,
             "profile": self.traces,
         }
         return stores[name](os.fspath(value)) if name in stores else value

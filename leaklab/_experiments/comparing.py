@@ -18,6 +18,8 @@ _MEASURED = {
     *("traces", "samples", "instructions", "cycles", "history", "max_finite_t", "chance"),
     *("key", "best_guess", "keys", "metrics", "curve"),
 }
+#: Worked out from scores that the other figures pin, by a method that a version may improve.
+_ESTIMATED = "key_rank_bits"
 #: The lists of places, and the statistic that each place has.
 _BY_PLACE = {"findings": "t", "peaks": "snr"}
 
@@ -29,8 +31,8 @@ def compare(
     measured: list[str] = []
     judged: list[str] = []
     for key in (key for key in recorded if key not in _INCIDENTAL and key not in _BY_PLACE):
-        found = differences(recorded[key], replayed.get(key), f"result.{key}")
-        (measured if key in _MEASURED else judged).extend(found)
+        for line in differences(recorded[key], replayed.get(key), f"result.{key}"):
+            (measured if key in _MEASURED and _ESTIMATED not in line else judged).append(line)
     for key, statistic in _BY_PLACE.items():
         before, now = (_by_place(each.get(key) or []) for each in (recorded, replayed))
         judged += [f"the {place} is no longer listed" for place in before if place not in now]

@@ -26,7 +26,6 @@ from leaklab._experiments.experiment_file import (
     read_experiment,
 )
 from leaklab._experiments.trust import distrusting, refusal
-from leaklab._simulation.setup import Options
 from leaklab._support.files import to_json
 from leaklab._support.ledger import OUTPUT_FLAGS
 from leaklab._target.catalogue import find_manifest, split_file
@@ -38,7 +37,7 @@ Verbs = Mapping[str, Callable[..., Any]]
 _MOST_LISTED = 20
 _BUILD_OPTIONS = ("compiler", "opt", "core")
 #: These should change no result, so a replay with them is still held to the recorded one.
-_NEUTRAL = {"engine", "threads", "progress"}
+_NEUTRAL = {"engine", "threads", "progress", "out"}
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ def run_again(
     experiment: str | os.PathLike[str],
     verbs: Verbs,
     target: TargetLike | None,
-    overrides: Options,
+    overrides: Mapping[str, Any],
     trust: bool,
 ) -> ReplayRecord:
     path = Path(experiment, FILE_NAME) if Path(experiment).is_dir() else Path(experiment)
@@ -156,6 +155,9 @@ def _run(
     verb = verbs[stored.verb]
     if stored.verb == "attack":
         verb = functools.partial(verb, stored.attack or "")
+        # The default order follows the sharing, by a rule that a release may extend.
+        if "best_guess" in stored.result and not other and "masks" not in given:
+            options.setdefault("order", stored.result.get("order"))
     try:
         target = _target(stored, folder, other, options) if stored.build else other
         if not target and not is_trace_file(target := located(stored.trace_file)):

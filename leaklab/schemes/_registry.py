@@ -24,7 +24,8 @@ class Scheme:
     recognises: Callable[[Mapping[str, int]], bool]
     """Given the buffers' sizes by name."""
     attacks: Callable[[Mapping[str, int]], Mapping[str, Offer]] = lambda sizes: {}
-    intermediate: Intermediate | None = None
+    intermediates: Callable[[Mapping[str, int]], list[Intermediate]] = lambda sizes: []
+    """What the general attacks aim at, in the order to try."""
     database_labels: Function | None = None
     """The one label for each trace that its published trace sets hold."""
     bucket_timings: Callable[[list[int], str, int, int], Timings] | None = None

@@ -45,7 +45,7 @@ def test_cpa_scores_are_numpys_correlations():
         [first_round(data | {"key": np.full((300, 16), g, np.uint8)}) for g in range(256)], axis=2
     )
     for rows in np.array_split(np.arange(300), 4):
-        attack.add(data["traces"][rows] + 1e3, guesses[rows])
+        attack.add(data["traces"][rows] + 1e3, guesses[rows], {})
     found = np.sqrt(-np.expm1(-(attack.scores()[5] + np.log(70)) * 2 / 297))
     weights = np.bitwise_count(guesses[:, 5])
     expected = np.abs(np.corrcoef(weights.T, data["traces"].T)[:256, 256:]).max(axis=1)
@@ -59,8 +59,8 @@ def test_ranks_against_enumeration_and_ties_count_at_their_mean():
         np.log2((totals >= totals[7, 200]).sum()), abs=0.1
     )
     flat, first = np.zeros((2, 256)), np.zeros(2, np.uint8)
-    assert ranking.byte_ranks(flat, first).tolist() == [128.5, 128.5]
-    assert ranking.key_rank_bits(flat, first) == pytest.approx(15)
+    assert ranking.subkey_ranks(flat, first).tolist() == [128.5, 128.5]
+    assert ranking.key_rank_bits(flat, first) == pytest.approx(15, abs=1e-3)
 
 
 def test_cpa_finds_the_key_in_another_tools_file(shared, invoke):
@@ -165,7 +165,7 @@ def test_traces_that_can_tell_nothing_are_refused_by_cause(stored):
     for change, cause in [
         ({"traces": np.ones((100, 70))}, "all the same"),
         ({"plaintext": np.zeros((100, 16), np.uint8)}, "never vary"),
-        (device(100, key=None), "changes from trace to trace"),
+        ({"key": np.vstack([data["key"][:70], ~data["key"][70:]])}, "row 0 and row 70"),
     ]:
         with pytest.raises(leaklab.LeaklabError, match=cause):
             leaklab.attack("cpa", stored(data | change))
@@ -173,8 +173,8 @@ def test_traces_that_can_tell_nothing_are_refused_by_cause(stored):
         leaklab.attack("cpa", stored(data, without=["plaintext"]))
     with pytest.raises(leaklab.LeaklabError, match="whose key is known"):
         leaklab.attack("template", stored(data, without=["key"]))
-    with pytest.raises(leaklab.LeaklabError, match="one byte of key"):
-        leaklab.attack("cpa", stored(data), labels=lambda b: b["key"][:, 0] ^ b["key"][:, 1])
+    with pytest.raises(leaklab.LeaklabError, match="depends on 24 bits of key"):
+        leaklab.attack("cpa", stored(data), labels=lambda b: b["key"][:, :3].sum(1, np.uint8))
 
 
 @pytest.mark.parametrize("name", ["cpa", "template"])

@@ -68,6 +68,13 @@ def test_an_edit_is_a_mismatch(experiment, invoke, change, named):
     assert named in invoke("replay", experiment, status=1).stdout
 
 
+def test_a_replay_with_more_traces_leaves_an_experiment_of_its_own(experiment, invoke, tmp_path):
+    shown = invoke("replay", experiment, "--traces", 700, "--out", "longer").stdout
+    again = leaklab.replay(tmp_path / "longer")
+    assert "another traces" not in shown and again.exact and again.recorded["traces"] == 700
+    invoke("replay", experiment, "--traces", 700, "--out", experiment.parent, status=2)
+
+
 def test_saving_it_another_way_changes_nothing(experiment):
     text = json.dumps(json.loads(experiment.read_text()), sort_keys=True, indent=4)
     experiment.write_text(text, encoding="utf-8-sig", newline="\r\n")

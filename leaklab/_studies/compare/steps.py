@@ -178,7 +178,13 @@ def attack(
 
 def _is_offered(attack: str, built: leaklab.Target) -> bool:
     scheme = scheme_of(built.manifest)
-    return bool(scheme and (scheme.intermediate or attack in scheme.attacks(built.manifest.sizes)))
+    return bool(
+        scheme
+        and (
+            scheme.intermediates(built.manifest.sizes)
+            or attack in scheme.attacks(built.manifest.sizes)
+        )
+    )
 
 
 def _attacked(attack: str, target: str, **options: Any) -> dict[str, Any]:
