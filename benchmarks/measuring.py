@@ -1,27 +1,38 @@
-"""Timing one assessment, in a process of its own."""
+"""Times one assessment. As a script it takes a `Workload` and prints a `Measured`, both as JSON.
+
+It uses only names that the first release has, so it measures whichever leaklab is on the path.
+"""
 
 from __future__ import annotations
 
-import multiprocessing
+import json
 import resource
+import sys
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import psutil
 
 import leaklab
 
-T = TypeVar("T")
+
+class Workload(NamedTuple):
+    target: str
+    traces: int
+    options: dict[str, Any] = {}  # noqa: RUF012
+    verb: str = "tvla"
 
 
 class Measured(NamedTuple):
     instructions: float
     seconds: float
     """Of CPU."""
-    wall_seconds: float | None = None
-    mebibytes: float | None = None
+    wall_seconds: float = 0
+    mebibytes: float = 0
+
+    @property
+    def rate(self) -> float:
+        return self.instructions / self.seconds
 
 
 def cpu_seconds() -> float:
@@ -30,22 +41,20 @@ def cpu_seconds() -> float:
     return float(sum(sum(member.cpu_times()[:4]) for member in family))
 
 
-def campaign(name: str, traces: int, options: dict[str, Any]) -> Measured:
-    target = leaklab.build(name)
-    options = {"fixed_values": 1, "controls": False, "threads": 1, **options}
-    marks: list[tuple[int, float]] = []
+def campaign(name: str, traces: int, options: dict[str, Any], verb: str) -> Measured:
+    if size := options.pop("plaintext_bytes", None):
+        options["inputs"] = {"plaintext": bytes(size)}
+    target, marks = leaklab.build(name), list[tuple[int, float]]()
+    options = {"traces": traces, "threads": 1, **options}
+    options["progress"] = lambda done, _: marks.append((done, cpu_seconds()))
+    run = getattr(leaklab, verb)
     started, clock = cpu_seconds(), time.perf_counter()
-    result = leaklab.tvla(
-        target,
-        traces=traces,
-        progress=lambda done, _: marks.append((done, cpu_seconds())),
-        **options,
-    )
-    seconds, wall, count = (
-        cpu_seconds() - started,
-        time.perf_counter() - clock,
-        result.emulated_traces,
-    )
+    if verb == "check":
+        (result,) = run(target, **options).assessments
+    else:
+        result = run(target, **{"fixed_values": 1, "controls": False, **options})
+    seconds, wall = cpu_seconds() - started, time.perf_counter() - clock
+    count = result.emulated_traces
     if options.get("engine") in ("renode", "qemu"):
         # From the end of the first traces to that of the last, which leaves start-up out.
         (before, first), (after, last) = marks[1], marks[-1]
@@ -54,7 +63,5 @@ def campaign(name: str, traces: int, options: dict[str, Any]) -> Measured:
     return Measured(count * result.instructions, seconds, wall, peak)
 
 
-def alone(function: Callable[..., T], *arguments: Any) -> T:
-    """In a new process, so that its peak of memory is its own."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+if __name__ == "__main__":
+    print(json.dumps(campaign(*Workload(*json.loads(sys.argv[1])))))

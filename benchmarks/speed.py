@@ -1,12 +1,15 @@
-"""Measures leaklab beside Rainbow and untraced Unicorn, in one run: `make benchmark`.
+"""Measures leaklab beside Rainbow and its own first release, in one run: `make benchmark`.
 
 A rate is the instructions of all a campaign's traces over the CPU seconds of the whole call to
-`leaklab.tvla`, which also makes the inputs, tracks the secret and explains the findings.
+`leaklab.tvla`, which also makes the inputs, follows the secret and explains the findings.
 """
 
 from __future__ import annotations
 
+import json
 import os
+import platform
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -17,46 +20,17 @@ from typing import Annotated, Any
 
 import pandas as pd
 import typer
-from measuring import Measured, alone, campaign
+from measuring import Measured, Workload
 from peers import rainbow_trace, unicorn_seconds
+from release import COMMIT, built_release
 from stored import stored
+from workloads import DECAPS, ENGINES, RATES, SCALING
 
 import leaklab
-from leaklab._support.files import write_text
+from leaklab import _native
+from leaklab._support.files import to_json, write_text
+from leaklab._support.installed import versions_of
 
-DECAPS = "mlkem768/plain:decaps"
-DECRYPT = "mlkem768/plain:decrypt"
-STREAM = "2prg/plain:encrypt"
-Workloads = dict[str, tuple[str, int, dict[str, Any]]]
-#: Name: the target, the number of traces, and other options.
-RATES: Workloads = {
-    "decapsulation": (DECAPS, 40_000, {}),
-    "masked decapsulation": ("mlkem768/masked:decaps", 20_000, {}),
-    "BN254 pairing": ("bn254/plain:pairing", 10_000, {}),
-    "a user's code": (str(Path(__file__).parent / "user" / "decode.toml"), 500_000, {}),
-    "shuffled decapsulation": ("mlkem768/shuffled:decaps", 10_000, {}),
-    "table-based AES": ("aes128/plain:encrypt", 1_000_000, {}),
-    "decryption with noise": (DECRYPT, 20_000, {"noise": 1}),
-    "decryption at order 3": (DECRYPT, 20_000, {"order": 3}),
-    "decryption by component": (DECRYPT, 20_000, {"separate": True}),
-    "decryption under ELMO": (DECRYPT, 20_000, {"model": "elmo"}),
-    "square-and-multiply": ("bn254/square-and-multiply:random-scalar", 2000, {}),
-    "decryption on Unicorn": (DECRYPT, 1000, {"engine": "unicorn"}),
-    "decryption on Renode": (DECRYPT, 60, {"engine": "renode", "every": 20}),
-    "decryption on QEMU": (DECRYPT, 60, {"engine": "qemu", "every": 20}),
-}
-SCALING: Workloads = {
-    "decapsulation": (DECAPS, 4000, {}),
-    "decapsulation, ten times the traces": (DECAPS, 40_000, {}),
-    "decapsulation, ten times the traces, two threads": (DECAPS, 40_000, {"threads": 2}),
-    "2PRG on 1,600 bytes": (STREAM, 2000, {"inputs": {"plaintext": bytes(1600)}}),
-    "2PRG on 16,000 bytes": (STREAM, 2000, {"inputs": {"plaintext": bytes(16_000)}}),
-    "BEG-KEM+ decapsulation, three fixed keys, two threads": (
-        "begkem/plus:decaps",
-        2000,
-        {"threads": 2, "fixed_values": 3},
-    ),
-}
 #: Each turn has four leaks, and explaining them is part of the check.
 LONG_FUNCTION = """
 .syntax unified
@@ -90,42 +64,58 @@ def untraced_unicorn() -> Measured:
     return Measured(leaklab.exec(DECAPS).instructions, unicorn_seconds(leaklab.build(DECAPS), 20))
 
 
-def measured(workloads: Workloads, only: str) -> Iterator[tuple[str, int | None, Measured]]:
-    for name, (target, traces, options) in workloads.items():
-        if only.lower() in name.lower():
-            try:
-                yield name, traces, alone(campaign, target, traces, options)
-            except leaklab.LeaklabError as error:
-                print(f"Left out {name}: {error}", file=sys.stderr)
+def measured(workload: Workload, *, released: bool = False) -> Measured:
+    """In a process of its own."""
+    command = [sys.executable, str(Path(__file__).with_name("measuring.py")), json.dumps(workload)]
+    path = {"PYTHONPATH": str(built_release())} if released else {}
+    done = subprocess.run(command, env=os.environ | path, stdout=subprocess.PIPE, check=True)
+    return Measured(*json.loads(done.stdout))
 
 
-def rates(only: str) -> pd.DataFrame:
-    peers = [
-        ("Rainbow, register distance", 1, alone(rainbow)),
-        ("Unicorn, untraced", None, alone(untraced_unicorn)),
-    ]
-    frame = pd.DataFrame(
-        {
+def chosen(workloads: dict[str, Workload], only: str) -> Iterator[tuple[str, Workload]]:
+    return ((name, each) for name, each in workloads.items() if only.lower() in name.lower())
+
+
+def rates(only: str, repeats: int) -> pd.DataFrame:
+    peer = [rainbow().rate for _ in range(repeats)]
+
+    def row(name: str, traces: int | None, now: list[float], before: list[float]) -> dict[str, Any]:
+        median, ratios = statistics.median(now), [a / b for a, b in zip(now, before, strict=False)]
+        return {
             "workload": name,
             "traces": traces,
-            "CPU seconds": round(found.seconds, 2),
-            "instructions per CPU second": round(found.instructions / found.seconds),
+            "instructions per CPU second": round(median),
+            "spread": round((max(now) - min(now)) / median, 2),
+            "times Rainbow": round(median / statistics.median(peer), 1),
+            **{
+                f"times 0.1.0{label}": round(pick(ratios), 2) if ratios else None
+                for label, pick in (("", statistics.median), (", least", min), (", most", max))
+            },
         }
-        for name, traces, found in [*peers, *measured(RATES, only)]
-    ).convert_dtypes()
-    speeds = frame["instructions per CPU second"]
-    return frame.assign(**{"times Rainbow": (speeds / speeds[0]).round(1)})
+
+    rows = [
+        row("Rainbow, register distance", 1, peer, []),
+        row("Unicorn, untraced", None, [untraced_unicorn().rate for _ in range(repeats)], []),
+    ]
+    for name, workload in chosen(RATES | ENGINES, only):
+        now, before = list[float](), list[float]()
+        for _ in range(repeats):
+            now.append(measured(workload).rate)
+            if name in RATES and workload.verb == "tvla":
+                before.append(measured(workload, released=True).rate)
+        rows.append(row(name, workload.traces, now, before))
+    return pd.DataFrame(rows).convert_dtypes()
 
 
 def scaling(only: str) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "workload": name,
-            "traces": traces,
-            "wall seconds": round(found.wall_seconds or 0, 1),
-            "peak MiB": round(found.mebibytes or 0),
+            "traces": workload.traces,
+            "wall seconds": round((found := measured(workload)).wall_seconds, 2),
+            "peak MiB": round(found.mebibytes),
         }
-        for name, traces, found in measured(SCALING, only)
+        for name, workload in chosen(SCALING, only)
     )
 
 
@@ -138,36 +128,54 @@ def wall_seconds(*arguments: str, status: int) -> float:
     return time.perf_counter() - started
 
 
-def latencies() -> pd.DataFrame:
+def latencies(repeats: int) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "f.S").write_text(LONG_FUNCTION)
         (manifest := Path(folder, "f.toml")).write_text(MANIFEST)
-        checks = [wall_seconds("check", str(manifest), status=1) for _ in range(3)]
-    helps = [wall_seconds("--help", status=0) for _ in range(3)]
-    rows = {"check of 10,001 instructions": sorted(checks)[1], "--help": sorted(helps)[1]}
-    return pd.DataFrame({"command": list(rows), "median wall seconds": list(rows.values())}).round(
-        2
-    )
+        commands = {
+            "check of a gadget": (["check", "mlkem-gadgets/masked:decode"], 0),
+            "check of masked AES": (["check", "aes128/masked:encrypt"], 0),
+            "check of 10,001 instructions": (["check", str(manifest)], 1),
+            "--help": (["--help"], 0),
+        }
+        seconds = {
+            name: statistics.median(wall_seconds(*words, status=status) for _ in range(repeats))
+            for name, (words, status) in commands.items()
+        }
+    return pd.DataFrame(seconds.items(), columns=["command", "median wall seconds"]).round(2)
+
+
+def provenance(repeats: int) -> dict[str, Any]:
+    return {
+        "command": "make benchmark",
+        "repeats": repeats,
+        "release": COMMIT,
+        "machine": {"type": platform.machine(), "cores": os.cpu_count()},
+        "vectors": _native.vector_path(),
+        "versions": versions_of("leaklab", "numpy", "rainbow", "scalib", "unicorn"),
+    }
 
 
 def main(
     table: Annotated[str, typer.Option(help="rates, scaling, stored or latencies.")] = "",
     only: Annotated[str, typer.Option(help="Only the workloads whose name holds this.")] = "",
+    repeats: Annotated[int, typer.Option(help="Runs of each, for the median.")] = 3,
     results: Annotated[Path | None, typer.Option(help="A folder for the tables.")] = None,
 ) -> None:
     # As the command does: idle BLAS threads would spin, and count as work.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     tables: dict[str, Callable[[], pd.DataFrame]] = {
-        "rates": lambda: rates(only),
+        "rates": lambda: rates(only, repeats),
         "scaling": lambda: scaling(only),
-        "stored": lambda: alone(stored),
-        "latencies": latencies,
+        "stored": stored,
+        "latencies": lambda: latencies(repeats),
     }
     for name in [table] if table else tables:
         frame = tables[name]()
         print(frame.to_string(index=False), end="\n\n", flush=True)
         if results:
             write_text(results / f"{name}.csv", frame.to_csv(index=False))
+            write_text(results / "provenance.json", to_json(provenance(repeats)))
 
 
 if __name__ == "__main__":
