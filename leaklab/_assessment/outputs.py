@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from leaklab._assessment.simulated_campaign import SimulatedCampaign
 from leaklab._assessment.sums import Column, PositionSums, Reals
-from leaklab._simulation.bench import open_bench
+from leaklab._simulation.bench import Bench, open_bench
 
 #: For each group, and again for group 0: several times the terms that may explain a sample.
 _TRACES, _MORE_TRACES = 32, 512
@@ -28,9 +29,14 @@ def outputs_shown(
     names = [n for n, b in buffers.items() if b.role == "output" and b.shares == 1]
     names = [name for name in names if buffers[name].size <= _MOST_BYTES]
     is_exact = isinstance(campaign.sums, PositionSums) and not setup.model.noise
-    if not (names and suspects and is_exact and setup.engine == "lockstep"):
+    if not (names and suspects and is_exact):
         return {}
-    explainer, columns = _Explainer(campaign, names), _columns(campaign, suspects)
+    # Every engine gives the same samples, and only this one gives so many quickly.
+    with open_bench(replace(setup.quiet(), engine="lockstep"), outputs=True) as bench:
+        return _shown(_Explainer(campaign, bench, names), _columns(campaign, suspects))
+
+
+def _shown(explainer: _Explainer, columns: dict[int, list[Column]]) -> dict[int, str]:
     # Most fail at their first visit already, and a loop can have very many.
     first = {address: own[: len({c.channel for c in own})] for address, own in columns.items()}
     left = [address for address, possible in explainer.outputs_of(first).items() if possible]
@@ -68,13 +74,12 @@ def _terms(output: NDArray[np.uint8]) -> Iterator[Reals]:
 
 
 class _Explainer:
-    def __init__(self, campaign: SimulatedCampaign, names: Sequence[str]) -> None:
-        self._campaign, classes = campaign, campaign.classes
+    def __init__(self, campaign: SimulatedCampaign, bench: Bench, names: Sequence[str]) -> None:
+        self._campaign, self._bench, classes = campaign, bench, campaign.classes
         few, more = (np.arange(2 * count, dtype=np.uint32) for count in (_TRACES, _MORE_TRACES))
         self._batches = [batch for group, batch in classes.batches(few) if group]
         self._batches += [batch for group, batch in classes.batches(more) if not group]
-        with open_bench(campaign.bench.setup.quiet(), outputs=True) as bench:
-            after = [bench.outputs_of(classes.population, batch) for batch in self._batches]
+        after = [bench.outputs_of(classes.population, batch) for batch in self._batches]
         self._probes = {
             name: _probes(np.concatenate([values[name] for values in after])) for name in names
         }
@@ -87,7 +92,10 @@ class _Explainer:
         if not flat:
             return {}
         samples = np.concatenate(
-            [campaign.sums.gather(batch, flat, campaign.rare) for batch in self._batches]
+            [
+                campaign.positions.gather(batch, flat, campaign.rare, self._bench)
+                for batch in self._batches
+            ]
         )
         limit = _EXACT * (1 + np.abs(samples).max(axis=0))
         explained = {

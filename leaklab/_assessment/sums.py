@@ -91,7 +91,13 @@ class PositionSums:
         offsets = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
         return np.repeat(self.table.digests(), lengths) + offsets.astype(np.uint64)
 
-    def gather(self, batch: Batch, columns: Sequence[Column], rare: NDArray[np.bool_]) -> Reals:
+    def gather(
+        self,
+        batch: Batch,
+        columns: Sequence[Column],
+        rare: NDArray[np.bool_],
+        bench: Bench | None = None,
+    ) -> Reals:
         """Each trace's mean in each of these distinct columns, or NaN where it has no sample."""
         by_position = np.full((len(rare), len(self.channels)), -1, np.int32)
         pools = {}
@@ -101,7 +107,8 @@ class PositionSums:
             else:
                 by_position[position, channel] = index
         chosen = (len(columns), by_position, rare)
-        return self._emulator.gather(batch, self.model, self.table, chosen, pools)
+        emulator = bench.emulator if bench else self._emulator
+        return emulator.gather(batch, self.model, self.table, chosen, pools)
 
     def witnesses(self) -> set[tuple[int, int]]:
         """The (trace number, group) of a few traces that between them reach every block."""

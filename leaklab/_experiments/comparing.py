@@ -12,7 +12,16 @@ _ROUNDING = 1e-9
 #: How far a trained attack's figure may move: the greater of these, absolute and relative.
 TRAINING_ABSOLUTE, TRAINING_RELATIVE = 0.05, 0.5
 #: These say where a run was made, or come from single-precision sums, and decide nothing.
-_INCIDENTAL = {"target", "model", "coefficients", "engine", "notes", "source", "confidence"}
+_INCIDENTAL = {
+    "target",
+    "model",
+    "coefficients",
+    "engine",
+    "notes",
+    "source",
+    "confidence",
+    "stand_ins",
+}
 #: What was measured. The rest of a result is what one version made of it.
 _MEASURED = {
     *("traces", "samples", "instructions", "cycles", "history", "max_finite_t", "chance"),

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from leaklab.errors import LeaklabError
 
 #: The packages whose module has another name.
-_PACKAGES = {"elftools": "pyelftools", "ruamel": "ruamel.yaml"}
+_PACKAGES = {"ruamel": "ruamel.yaml"}
 
 
 def versions_of(*packages: str) -> dict[str, str]:

@@ -161,7 +161,9 @@ POOL = 'key = { size = 4, role = "secret" }\ncoins = { size = 128, role = "rando
 
 @pytest.mark.parametrize("seed", range(10))
 def test_the_rare_tail_of_a_rejection_loop_is_no_leak_and_not_inconclusive(firmware, seed):
-    code = "ldr r12, [r0]; start: " + REJECTION.format("and r3, r2, #1").replace("bx", "end: bx")
+    code = "ldr r12, [r0]; ldr r3, [r1]; start: " + REJECTION.format("and r3, r2, #1").replace(
+        "bx", "end: bx"
+    )
     options = {"traces": 1000, "order": 3, "controls": False, "window": "start..end"}
     result = leaklab.tvla(firmware(code, POOL, ARGS), seed=seed, **options)
     assert result.verdict == "clean"
@@ -206,7 +208,7 @@ def test_too_few_traces_or_too_much_noise_is_inconclusive(firmware):
 
 def test_public_inputs_do_not_vary_unless_asked(firmware):
     buffers = 'key = { size = 4, role = "secret" }\nnonce = { size = 4, role = "public" }'
-    code = "ldr r3, [r0]; start: ldr r2, [r1]; end: bx lr"
+    code = "ldr r3, [r0]; ldr r12, [r1]; start: ldr r2, [r1]; end: bx lr"
     manifest = firmware(code, buffers, '["key", "nonce"]', 'window = "start..end"')
     assert leaklab.tvla(manifest, traces=500).verdict == "clean"
     assert leaklab.tvla(manifest, traces=500, vary="nonce").verdict == "leak"

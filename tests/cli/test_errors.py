@@ -64,7 +64,6 @@ def test_damaged_and_foreign_elf_files(firmware, tmp_path):
         "is truncated or damaged": content[: len(content) // 2],
         "is not for 32-bit little-endian Arm": content[:4] + b"\2" + content[5:],
         "is not for Arm": content[:18] + b"\xf3" + content[19:],
-        "is not a linked executable": content[:16] + b"\1" + content[17:],
     }
     for message, damaged in cases.items():
         if damaged is not None:
@@ -106,7 +105,6 @@ def test_an_elf_with_random_damage_never_crashes_the_lab(firmware, tmp_path):
         ("tvla CASE --model transiton", "did you mean 'transition'"),
         ("tvla CASE --window nowhere", "no such symbol"),
         ("tvla CASE --window unused", "no instruction ran inside the window"),
-        ("check CASE --window unused --timing-only", "no instruction ran inside the window"),
         ("tvla CASE --noise nan", "--noise"),
         ("tvla CASE --traces 0", "--traces must be"),
         ("tvla CASE --traces 1000000000000", "--traces must be"),

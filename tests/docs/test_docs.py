@@ -134,7 +134,9 @@ def test_the_action_fails_on_a_leak_and_takes_its_inputs_as_text(firmware, tmp_p
 
 
 def test_the_gitlab_job_writes_the_report_that_it_names(firmware, tmp_path):
-    firmware("bx lr").rename(tmp_path / "firmware.toml")
+    firmware(
+        "ldr r2, [r0]; bx lr", 'key = { size = 4, role = "secret", shares = 2 }', '["key"]'
+    ).rename(tmp_path / "firmware.toml")
     (tmp_path / "leaks.toml").write_text("format_version = 1")
     job = yaml.safe_load(blocks_of_yaml()[1])["leakage"]
     assert run_script(job["script"][-1], tmp_path) == 0

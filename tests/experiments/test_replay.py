@@ -100,7 +100,7 @@ def test_a_damaged_experiment_is_an_error(experiment, change, cause):
 def test_an_override_shows_both_outcomes(experiment, firmware, invoke):
     mended = leaklab.replay(experiment, target=firmware("movs r2, #0; str r2, [r1]; bx lr"))
     assert mended.passed and not mended.matches
-    assert mended.to_frame().set_index("figure").loc["verdict"].tolist() == ["leak", "clean"]
+    assert mended.to_frame().set_index("figure").loc["findings"].tolist()[1] == 0
     assert leaklab.replay(experiment, engine="unicorn").exact
     assert leaklab.replay(experiment, core="cortex-m0").replayed["core"] == "cortex-m0"
     lines = invoke("replay", experiment, "--noise", 50).stdout.splitlines()

@@ -49,6 +49,11 @@ PULSE = np.array([0.4, 1, 0.8, 0.5, 0.3, 0.2, 0.1, 0.05])
 PLANTED = {"loaded_weight": (0.4, 1), "computed_weight": (0.7, 0), "stored": (1.0, 2)}
 
 
+def as_planted(by_component):
+    """The loop stores to one word, so its memory flips the same bits as the write buffer."""
+    return {{"memory": "stored"}.get(name, name): each for name, each in by_component.items()}
+
+
 @pytest.fixture(scope="module")
 def manifest(tmp_path_factory):
     folder = tmp_path_factory.mktemp("loop")
@@ -118,12 +123,14 @@ def fitted(manifest):
 
 def test_a_capture_gives_its_alignment_weights_and_pulses(fitted):
     truth = capture()
-    assert fitted.weights == pytest.approx({n: -0.01 * w for n, (w, _) in PLANTED.items()}, rel=0.1)
+    weights = {name: -0.01 * weight for name, (weight, _) in PLANTED.items()}
+    assert as_planted(fitted.weights) == pytest.approx(weights, rel=0.1)
+    pulses = as_planted(fitted.time.base.pulses)
     assert misplaced(fitted, truth) == 0
-    peaks = {name: int(np.argmax(pulse)) for name, pulse in fitted.time.base.pulses.items()}
+    peaks = {name: int(np.argmax(pulse)) for name, pulse in pulses.items()}
     for name, (_, delay) in PLANTED.items():
         assert peaks[name] - peaks["computed_weight"] == delay * PHASES
-        pulse = fitted.time.base.pulses[name][peaks[name] - 1 :][: len(PULSE)]
+        pulse = pulses[name][peaks[name] - 1 :][: len(PULSE)]
         assert pulse == pytest.approx(PULSE, abs=0.12)
     assert np.array(fitted.time.base.noise) / fitted.time.base.noise[1] == pytest.approx(
         [0.5, 1, 1.5, 0.8], rel=0.05
@@ -150,8 +157,8 @@ def test_the_quality_is_told_beside_its_ceiling_and_its_control(fitted):
 def test_the_capture_may_begin_and_end_anywhere(manifest, form):
     truth = capture(**form)
     found = leaklab.fit(manifest, truth.arrays, samples_per_cycle=PHASES)
-    assert found.weights.keys() == PLANTED.keys() and misplaced(found, truth) == 0
-    assert np.sign(found.weights["stored"]) == form.get("sign", -1)
+    assert as_planted(found.weights).keys() == PLANTED.keys() and misplaced(found, truth) == 0
+    assert np.sign(as_planted(found.weights)["stored"]) == form.get("sign", -1)
     assert found.explained_variance == pytest.approx(truth.share, abs=0.03)
     assert form.get("noise") != 0 or (found.ceiling, found.ceiling_error) == pytest.approx((1, 0))
 

@@ -34,7 +34,7 @@ def test_each_call_starts_from_what_the_one_before_left(firmware):
     assert states([5 + 2 * WIDTH]) == [third]
 
 
-@pytest.mark.parametrize(("chain", "verdict"), [(3, "clean"), (4, "leak")])
+@pytest.mark.parametrize(("chain", "verdict"), [(3, "inconclusive"), (4, "leak")])
 def test_a_leak_that_needs_earlier_calls(firmware, chain, verdict):
     buffers = STATE + '\nkey = { size = 4, role = "secret" }'
     target = firmware(LATE, buffers, '["state", "key"]', f"chain = {chain}")

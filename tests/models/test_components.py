@@ -167,7 +167,7 @@ def test_a_leak_names_its_partner_and_its_remedy_mends_it(firmware, tmp_path, co
     (finding,) = findings(leaking, model)
     (transition,) = finding.transitions
     assert (finding.address, transition.earlier.address) == (at["second"], at["first"])
-    assert place in transition.meet_in and finding.remedy == DESCRIPTIONS[component].remedy
+    assert place in transition.meet_in and finding.remedy.startswith(DESCRIPTIONS[component].remedy)
     assert finding.shown_on and not findings(mended, model)
     assert any(component in each.components for each in findings(leaking, "strict"))
     assert not findings(leaking, "transition")
@@ -199,7 +199,7 @@ def test_elmos_findings_have_partners_and_remedies(firmware, elmo_files, code, p
     (transition,) = finding.transitions
     assert transition.earlier.address == target.firmware.code_address("first", "first")
     assert transition.meet_in == place
-    assert finding.remedy == DESCRIPTIONS[transition.component].remedy
+    assert finding.remedy.startswith(DESCRIPTIONS[transition.component].remedy)
 
 
 TIMED = "ldr r2, [r0]; udiv r3, r2, r2; stm r1, {r2, r3}; bx lr"

@@ -102,7 +102,8 @@ def test_the_timing_test(firmware, invoke):
         "ldr r2, [r0]; bx lr": "clean",
         "ldrb r2, [r0]; adds r2, #1\n1: subs r2, #1; bne 1b; bx lr": "leak",
         # The times part in one call of 2^32.
-        "ldr r2, [r0]; cbnz r2, 1f; nop; nop; nop; nop\n1: bx lr": "inconclusive",
+        "ldr r2, [r0]; subs r2, #77; cbnz r2, 1f; nop; nop; nop; nop\n1: bx lr": "inconclusive",
+        "ldr r2, [r0]; cbnz r2, 1f; nop; nop; nop; nop\n1: bx lr": "leak",
     }
     for code, verdict in verdicts.items():
         assert f"{verdict}: " in invoke("timing", firmware(code), "--traces", 400).stdout

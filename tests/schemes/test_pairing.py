@@ -167,7 +167,7 @@ def test_decapsulation_on_m3_is_within_the_papers_cycles():
         ("bn254/plain:fouque-tibouchi", set()),
         ("bn254/blinded:random-scalar", set()),
         ("bn254/square-and-multiply:random-scalar", {"branch"}),
-        ("bn254/conditional-subtraction:invert", {"branch"}),
+        ("bn254/conditional-subtraction:invert", {"branch", "address"}),
         ("bn254/euclid:invert", {"branch"}),
         ("bn254/jacobi:legendre", {"branch"}),
         ("bn254/long-multiply:invert", {"latency"}),

@@ -77,7 +77,7 @@ def test_the_dynamic_program_equals_brute_force(seed):
     [
         ("--rate 0", "--rate must be positive"),
         ("--days -1", "--days must be positive"),
-        ("--days nan", "--days must be positive"),
+        ("--days nan", "--days cannot be nan"),
         ("--primes wiener --reference-bits 8192", "Wiener's table runs from"),
         ("--primes wiener --reference-bits 4096", "no size up to its last"),
         ("--reference-bits 100", "must be from 512"),

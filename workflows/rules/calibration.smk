@@ -56,7 +56,7 @@ rule sound:
 rule mutate:
     """Plant each fault in one subject, and put every mutant through the gate."""
     input:
-        subject=SUBJECTS + "/{name}.toml",
+        subject=Path(SUBJECTS, "{name}.toml"),
     output:
         result="mutants/{name}.json",
         folder=directory("mutants/{name}"),

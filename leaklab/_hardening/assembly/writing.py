@@ -33,6 +33,10 @@ class Text:
             if owner is not None and re.match(r"\t(\w|\.inst)", lines[index]):
                 lines[index] = f".Lmapped{index}:{lines[index]}"
                 entries.append(f"\t.long {owner}, .Lmapped{index}")
+            elif owner is not None and lines[index].startswith("\t.byte"):
+                # Clang cuts a jump table's entry to a byte in silence, but refuses negative space.
+                room = f".space 255 - ({lines[index].split(None, 1)[1]})"
+                lines[index] += f'; .pushsection .leaklab.room,"",%progbits; {room}; .popsection'
         return "\n".join(lines + entries) + "\n"
 
 
