@@ -68,7 +68,7 @@ def measured(workload: Workload, *, released: bool = False) -> Measured:
     """In a process of its own."""
     command = [sys.executable, str(Path(__file__).with_name("measuring.py")), json.dumps(workload)]
     path = {"PYTHONPATH": str(built_release())} if released else {}
-    done = subprocess.run(command, env=os.environ | path, stdout=subprocess.PIPE, check=True)
+    done = subprocess.run(command, env=os.environ | path, capture_output=True, text=True, check=True)
     return Measured(*json.loads(done.stdout))
 
 
@@ -99,11 +99,14 @@ def rates(only: str, repeats: int) -> pd.DataFrame:
     ]
     for name, workload in chosen(RATES | ENGINES, only):
         now, before = list[float](), list[float]()
-        for _ in range(repeats):
-            now.append(measured(workload).rate)
-            if name in RATES and workload.verb == "tvla":
-                before.append(measured(workload, released=True).rate)
-        rows.append(row(name, workload.traces, now, before))
+        try:
+            for _ in range(repeats):
+                now.append(measured(workload).rate)
+                if name in RATES and workload.verb == "tvla":
+                    before.append(measured(workload, released=True).rate)
+            rows.append(row(name, workload.traces, now, before))
+        except subprocess.CalledProcessError as error:
+            print(f"Left out {name}: {error.stderr.splitlines()[-1]}", file=sys.stderr)
     return pd.DataFrame(rows).convert_dtypes()
 
 

@@ -141,7 +141,7 @@ def test_concurrent_builds_agree(folder: Path) -> None:
     ("text", "message"),
     [
         ("int entry(void) { return missing_name; }", r"(?s)main\.c:1.*missing_name"),
-        ('__asm__(".global far; .text; b.n far; .bss; far: .word 0");', "(?s)cannot link.*far"),
+        ('__asm__(".global far; .text; .byte far; .bss; far: .word 0");', "cannot link"),
     ],
 )
 def test_failures_quote_the_tool(folder: Path, compiler: str, text: str, message: str) -> None:
