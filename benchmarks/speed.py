@@ -68,7 +68,9 @@ def measured(workload: Workload, *, released: bool = False) -> Measured:
     """In a process of its own."""
     command = [sys.executable, str(Path(__file__).with_name("measuring.py")), json.dumps(workload)]
     path = {"PYTHONPATH": str(built_release())} if released else {}
-    done = subprocess.run(command, env=os.environ | path, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        command, env=os.environ | path, capture_output=True, text=True, check=True
+    )
     return Measured(*json.loads(done.stdout))
 
 

@@ -170,7 +170,11 @@ impl<const N: usize> Probe<N> for Counter<'_, N> {
 
     fn enter(&mut self, visit: &Visit) -> Result<(), Cause> {
         (self.walker.visiting, self.observed) = (visit.lanes, visit.observed);
-        if self.observed != 0 { self.sink.enter(visit) } else { Ok(()) }
+        if self.observed != 0 {
+            self.sink.enter(visit)?;
+            self.observed *= Mask::from(self.sink.wants_samples());
+        }
+        Ok(())
     }
 
     fn step(&mut self, step: &Step<N>) {

@@ -51,6 +51,10 @@ pub const MOST_BITS: u32 = 33 * 32;
 pub trait Sink<const N: usize> {
     fn start(&mut self, traces: &[Trace]);
     fn enter(&mut self, visit: &Visit) -> Result<(), Cause>;
+    /// Whether the visit just entered needs `sample` and `leave` at all.
+    fn wants_samples(&self) -> bool {
+        true
+    }
     /// Called for each channel in turn, and equally often on every visit to a block.
     fn sample(&mut self, address: u32, samples: Samples<N>);
     fn leave(&mut self, targets: &[(u32, Mask)]);

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 from leaklab import _native
 from leaklab._assessment import statistics
 from leaklab._assessment.campaign import Campaign
-from leaklab._assessment.hits import Exceedances, Hit, strongest
+from leaklab._assessment.hits import Exceedances, Hit, site_numbers, strongest
 from leaklab._assessment.simulated_campaign import SimulatedCampaign
 from leaklab._assessment.sums import Column, Pair, PositionSums, Reals
 from leaklab._findings.excuses import NONE, Excuses
@@ -106,11 +105,16 @@ class Detector:
                 found[site] = max(found.get(site, 0.0), float(t[0, 0, block]), key=abs)
         return found
 
-    def leaking_visits(self) -> Counter[tuple[int, int, int]]:
+    def leaking_visits(self) -> dict[tuple[int, int, int], int]:
         """How many positions of each site leak."""
-        columns = self._grid.addresses, self._grid.call_path, self.excused
-        leaking = self.leaking.any(axis=1)
-        return Counter(zip(*(column[leaking].tolist() for column in columns), strict=True))
+        leaking, grid = np.flatnonzero(self.leaking.any(axis=1)), self._grid
+        sites = site_numbers(grid, leaking, np.zeros(1, np.int64))
+        _, first, counts = np.unique(sites, return_index=True, return_counts=True)
+        # The address and the call path decide the excuse.
+        columns = (
+            each[leaking[first]].tolist() for each in (grid.addresses, grid.call_path, self.excused)
+        )
+        return dict(zip(zip(*columns, strict=True), counts.tolist(), strict=True))
 
     def untested(
         self, branches: bool, tested: NDArray[np.bool_] | None = None

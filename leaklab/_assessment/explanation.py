@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,7 +12,16 @@ from leaklab._assessment.hits import Hit
 from leaklab._assessment.outputs import outputs_shown
 from leaklab._assessment.simulated_campaign import SimulatedCampaign
 from leaklab._findings.excuses import NONE, Excuses
-from leaklab._findings.finding import CallPath, Finding, Gap, Kind, Transition, call_path, place_of
+from leaklab._findings.finding import (
+    CallPath,
+    Finding,
+    Gap,
+    Kind,
+    Transition,
+    call_path,
+    in_bits,
+    place_of,
+)
 from leaklab._target.firmware import Firmware
 
 #: Which test speaks for an instruction that several find at one order.
@@ -50,7 +59,8 @@ class PowerLeaks:
         self._firmware, self._excuses, self._secrets = firmware, excuses, secrets
         self._channels: list[tuple[str, ...]] = []
         self._hits: defaultdict[_Site, list[tuple[Hit, str]]] = defaultdict(list)
-        self._visits: Counter[_Site] = Counter()
+        self._best: dict[_Site, Hit] = {}
+        self._visits: dict[_Site, int] = {}
         #: By address, channel and whether it is excused.
         self._causes: dict[tuple[int, int, bool], _Cause] = {}
         #: By address: the output that explains all it shows in every campaign, if one does.
@@ -66,19 +76,22 @@ class PowerLeaks:
         """`hits` MUST be confirmed. Only now, while there are sums, can their causes be found."""
         self._channels, visits = campaign.sums.channels, detector.leaking_visits()
         calls, leads = list(map(tuple, campaign.sums.grid.call_paths)), {}
+        names, self._weights = campaign.classes.names, campaign.bench.setup.model.weights
         for hit in sorted(hits, key=_precedence):
             site = hit.column.address, calls[hit.path], hit.excuse
-            self._hits[site].append((hit, campaign.classes.names[hit.pair]))
-            self._visits[site] = max(self._visits[site], visits[hit.site], hit.visits)
+            self._hits[site].append((hit, names[hit.pair]))
+            if (best := self._best.setdefault(site, hit)) is not hit:
+                self._best[site] = min(best, hit, key=_precedence)
+            self._visits[site] = max(self._visits.get(site, 0), visits.get(hit.site, 0), hit.visits)
             key = hit.column.address, hit.column.channel, hit.excuse != NONE
             if key not in self._causes and key not in leads:
                 leads[key] = hit
         self._note_outputs(campaign, hits if explain else [])
         meetings = watch(campaign, list(leads.values()) if explain else [])
         for key, hit in leads.items():
-            names, met = causes(hit, self._channels[hit.column.channel], meetings)
+            components, met = causes(hit, self._channels[hit.column.channel], meetings)
             self._causes[key] = _Cause(
-                names, [(score, m.transition(self._firmware)) for score, m in met]
+                components, [(score, m.transition(self._firmware)) for score, m in met]
             )
 
     def _note_outputs(self, campaign: SimulatedCampaign, hits: list[Hit]) -> None:
@@ -98,9 +111,8 @@ class PowerLeaks:
         by_address = defaultdict(list)
         for site in sorted(self._hits):
             by_address[site[0]].append(site)
-        self._firmware.locate(
-            place for address, calls, _ in self._hits for place in (address, *calls)
-        )
+        chains = {calls for _, calls, _ in self._hits}
+        self._firmware.locate([*by_address, *(call for calls in chains for call in calls)])
         return [self._finding(address, sites) for address, sites in by_address.items()]
 
     def _cause(self, hit: Hit) -> _Cause:
@@ -110,7 +122,8 @@ class PowerLeaks:
         """Told by its lowest order, on the paths that nothing excuses if there are any."""
         telling = [site for site in sites if site[2] == NONE] or sites
         hits = [hit for site in telling for hit, _ in self._hits[site]]
-        best, widest = min(hits, key=_precedence), defaultdict[int, float](float)
+        best = min((self._best[site] for site in telling), key=_precedence)
+        widest = defaultdict[int, float](float)
         for hit in hits:
             widest[hit.column.channel] = max(widest[hit.column.channel], hit.gap)
         found = {
@@ -146,12 +159,12 @@ class PowerLeaks:
     def _path(self, site: _Site) -> CallPath:
         gaps: dict[tuple[str, str], Gap] = {}
         for hit, inputs in self._hits[site]:
-            for name in sorted(self._cause(hit).components):
+            for name in self._cause(hit).components:
                 if (name, inputs) not in gaps:
                     gaps[name, inputs] = Gap(
                         name, inputs, hit.gap, hit.error, max(hit.visits, 1), hit.order, hit.test
                     )
-        best = min((hit for hit, _ in self._hits[site]), key=_precedence)
+        best, listed = self._best[site], tuple(gaps[key] for key in sorted(gaps))
         return call_path(
             self._firmware,
             *site[:2],
@@ -160,6 +173,7 @@ class PowerLeaks:
             order=best.order,
             effect=best.effect,
             visits=self._visits[site] or 1,
-            gaps=tuple(gaps[key] for key in sorted(gaps)),
+            gaps=listed,
+            bits=in_bits(listed, self._weights),
             declassified=self._excuses.reason(site[2]),
         )

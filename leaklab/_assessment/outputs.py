@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -33,30 +33,28 @@ def outputs_shown(
         return {}
     # Every engine gives the same samples, and only this one gives so many quickly.
     with open_bench(replace(setup.quiet(), engine="lockstep"), outputs=True) as bench:
-        return _shown(_Explainer(campaign, bench, names), _columns(campaign, suspects))
+        return _shown(_Explainer(campaign, bench, names), campaign.sums.grid.addresses, suspects)
 
 
-def _shown(explainer: _Explainer, columns: dict[int, list[Column]]) -> dict[int, str]:
+def _shown(
+    explainer: _Explainer, addresses: NDArray[np.uint32], leaking: Mapping[int, Sequence[int]]
+) -> dict[int, str]:
+    def columns(address: int, positions: Iterable[int]) -> list[Column]:
+        return [Column(at, address, channel) for at in positions for channel in leaking[address]]
+
     # Most fail at their first visit already, and a loop can have very many.
-    first = {address: own[: len({c.channel for c in own})] for address, own in columns.items()}
+    found = (each.tolist() for each in np.unique(addresses, return_index=True, return_counts=True))
+    visits = {a: (at, count) for a, at, count in zip(*found, strict=True) if a in leaking}
+    first = {a: columns(a, [visits[a][0]]) for a in sorted(visits, key=visits.__getitem__)}
     left = [address for address, possible in explainer.outputs_of(first).items() if possible]
-    totals = itertools.accumulate(len(columns[address]) for address in left)
-    whole = {a: columns[a] for a, total in zip(left, totals, strict=True) if total <= _MOST_COLUMNS}
+    totals = itertools.accumulate(visits[a][1] * len(leaking[a]) for a in left)
+    left = [a for a, total in zip(left, totals, strict=True) if total <= _MOST_COLUMNS]
+    whole = defaultdict[int, list[Column]](list)
+    for position in np.flatnonzero(np.isin(addresses, left)).tolist():
+        address = int(addresses[position])
+        whole[address] += columns(address, [position])
     shown = explainer.outputs_of(whole, must_vary=True)
     return {address: possible[0] for address, possible in shown.items() if possible}
-
-
-def _columns(
-    campaign: SimulatedCampaign, leaking: Mapping[int, Sequence[int]]
-) -> dict[int, list[Column]]:
-    """Every visit of each instruction, in the channels that leak."""
-    addresses = campaign.sums.grid.addresses
-    positions = np.flatnonzero(np.isin(addresses, list(leaking)))
-    columns: dict[int, list[Column]] = defaultdict(list)
-    for position, address in zip(positions.tolist(), addresses[positions].tolist(), strict=True):
-        if len(columns[address]) <= _MOST_COLUMNS:
-            columns[address] += [Column(position, address, each) for each in leaking[address]]
-    return {address: own for address, own in columns.items() if own}
 
 
 def _terms(output: NDArray[np.uint8]) -> Iterator[Reals]:

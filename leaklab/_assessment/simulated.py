@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -59,10 +62,27 @@ def _over_rounds(progress: Progress, before: int, own: int, total: int) -> Progr
     return lambda done, planned: progress((before * planned + own * done) // total, planned)
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Unmasked code gives a million small records, and no cycle among them. Searching them again
+    and again would take longer than the emulation."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def assess_campaign(setup: Setup, plan: Plan) -> tuple[AssessmentRecord, SimulatedCampaign]:
     """Without controls. Also returns the last round's campaign."""
     setup, excuses, rounds = _as_tested(setup, plan), Excuses(setup.target), []
-    with open_bench(setup, outputs=bool(plan.labels)) as bench, naming_overruns(setup):
+    with (
+        open_bench(setup, outputs=bool(plan.labels)) as bench,
+        naming_overruns(setup),
+        _uncollected(),
+    ):
         classes, notes = _classes(bench, plan)
         plan = replace(plan, memory=bench.fit_into(classes.population, plan.memory))
         secrets = tuple(name for name, bits in classes.population.secret_bits.items() if bits.any())

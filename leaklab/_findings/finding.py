@@ -67,7 +67,7 @@ class Transition:
     """What left the old value; None if it was there on entry."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Gap:
     """A confirmed difference in one component, for one class of inputs, on one call path."""
 
@@ -100,10 +100,12 @@ def sizes(gaps: Sequence[Gap]) -> dict[str, dict[str, float]]:
 def in_bits(gaps: Sequence[Gap], weights: Mapping[str, float], errors: float = 0) -> float | None:
     """By how many bits set or flipped the classes' means differ at most, plus so many standard
     errors. None if the model counts no bits, or a component leaks in another way than its mean."""
-    of_means = [gap for gap in gaps if gap.is_of_means and gap.component in weights]
-    if not gaps or {gap.component for gap in gaps} != {gap.component for gap in of_means}:
-        return None
-    return max((gap.size + errors * gap.error) / abs(weights[gap.component]) for gap in of_means)
+    most, counted = 0.0, set()
+    for gap in gaps:
+        if gap.is_of_means and gap.component in weights:
+            most = max(most, (gap.size + errors * gap.error) / abs(weights[gap.component]))
+            counted.add(gap.component)
+    return most if gaps and all(gap.component in counted for gap in gaps) else None
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ class Witness:
     """Their numbers, where those choose what a stub or the generator of randomness gives."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class CallPath:
     """One chain of calls through which an instruction leaks."""
 
@@ -151,10 +153,8 @@ class CallPath:
 
 def call_path(firmware: Firmware, address: int, calls: Sequence[int], **known: Any) -> CallPath:
     """`calls` come outermost first, as the emulator gives them. `known` fills the other fields."""
-    inward = tuple(reversed(calls))
-    frames = firmware.locate([address, *inward])
-    callers = (*frames[address][1:], *(frame for call in inward for frame in frames[call]))
-    return CallPath(callers, inward, **known)
+    inward = tuple(calls[::-1])
+    return CallPath(firmware.stack((address,))[1:] + firmware.stack(inward), inward, **known)
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,7 @@ class Firmware:
             key=lambda symbol: (symbol.code_address, symbol.size, symbol.is_global),
         )
         self._frames: dict[int, tuple[Frame, ...]] = {}
+        self._stacks: dict[tuple[int, ...], tuple[Frame, ...]] = {}
 
     def __reduce__(self) -> tuple[type[Firmware], tuple[Path, bytes, int | None]]:
         """Results cross to another process, by which time the file may have changed."""
@@ -185,6 +186,13 @@ class Firmware:
                 for function, file, line in frames or [(None, None, None)]
             )
         return {address: self._frames[address] for address in wanted}
+
+    def stack(self, addresses: tuple[int, ...]) -> tuple[Frame, ...]:
+        """Their frames, one after another. Many findings share a chain of calls."""
+        if addresses not in self._stacks:
+            frames = self.locate(addresses)
+            self._stacks[addresses] = tuple(f for address in addresses for f in frames[address])
+        return self._stacks[addresses]
 
     def _name_at(self, address: int) -> str:
         symbol = self.enclosing(address)

@@ -70,6 +70,7 @@ pub struct Gatherer<'a> {
     walker: Walker,
     /// The visit's first position, if the block is known.
     first: Option<usize>,
+    is_wanted: bool,
     taken: usize,
     observed: Mask,
     cells: Vec<(f64, u32)>,
@@ -81,6 +82,7 @@ impl<'a> Gatherer<'a> {
             selection,
             walker: Walker::default(),
             first: None,
+            is_wanted: true,
             taken: 0,
             observed: 0,
             cells: Vec::new(),
@@ -101,7 +103,17 @@ impl<const N: usize> Sink<N> for Gatherer<'_> {
         let found = self.selection.positions.find(&mut self.walker, visit.path);
         (self.first, self.taken, self.observed) =
             (found.map(|block| block.ordered as usize), 0, visit.observed);
+        let Selection { channels, by_position, ref pools, .. } = *self.selection;
+        self.is_wanted = !pools.is_empty()
+            || found.is_some_and(|block| {
+                let own = &by_position[block.ordered as usize * channels..];
+                own[..block.length as usize * channels].iter().any(|&column| column >= 0)
+            });
         Ok(())
+    }
+
+    fn wants_samples(&self) -> bool {
+        self.is_wanted
     }
 
     fn sample(&mut self, address: u32, samples: Samples<N>) {
