@@ -84,6 +84,7 @@ pub struct Counter<'a, const N: usize> {
     walker: Walker<N>,
     /// Outside the window only the latches are followed.
     observed: Mask,
+    is_entered: bool,
     tally: Tally<N>,
     weighted: Lanes<N, f64>,
     planner: TallyPlanner,
@@ -96,7 +97,18 @@ impl<'a, const N: usize> Counter<'a, N> {
         let channels: Vec<_> = channels.iter().map(terms).collect();
         let are_plain = channels.iter().all(|terms| is_plain(terms));
         let (observed, tally, weighted, planner, counted) = Default::default();
-        Self { sink, channels, are_plain, walker, observed, tally, weighted, planner, counted }
+        Self {
+            sink,
+            channels,
+            are_plain,
+            walker,
+            observed,
+            is_entered: false,
+            tally,
+            weighted,
+            planner,
+            counted,
+        }
     }
 
     fn follow_latches(&mut self, step: &Step<N>) {
@@ -170,7 +182,8 @@ impl<const N: usize> Probe<N> for Counter<'_, N> {
 
     fn enter(&mut self, visit: &Visit) -> Result<(), Cause> {
         (self.walker.visiting, self.observed) = (visit.lanes, visit.observed);
-        if self.observed != 0 {
+        self.is_entered = self.observed != 0;
+        if self.is_entered {
             self.sink.enter(visit)?;
             self.observed *= Mask::from(self.sink.wants_samples());
         }
@@ -187,7 +200,7 @@ impl<const N: usize> Probe<N> for Counter<'_, N> {
     }
 
     fn leave(&mut self, exit: &Exit<N>) {
-        if self.observed != 0 {
+        if self.is_entered {
             self.sink.leave(exit.targets);
         }
     }

@@ -51,7 +51,7 @@ pub const MOST_BITS: u32 = 33 * 32;
 pub trait Sink<const N: usize> {
     fn start(&mut self, traces: &[Trace]);
     fn enter(&mut self, visit: &Visit) -> Result<(), Cause>;
-    /// Whether the visit just entered needs `sample` and `leave` at all.
+    /// Whether the visit just entered needs `sample` at all.
     fn wants_samples(&self) -> bool {
         true
     }

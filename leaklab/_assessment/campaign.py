@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,12 +24,21 @@ def checkpoints(traces: int, every: int | None) -> list[int]:
     return [count for count in counts if count < traces] + [traces]
 
 
+def _raise_peak(
+    sums: Sums, history: list[tuple[int, float]], index: int, fewest: dict[Pair, int]
+) -> None:
+    traces, peak = history[index]
+    history[index] = traces, max([peak, *(sums.peak(*each) for each in fewest.items())])
+
+
 class Campaign(ABC):
     def __init__(self, sums: Sums, groups: int, pairs: list[Pair], order: int) -> None:
         self.sums, self.groups, self.pairs, self.order = sums, groups, pairs, order
         self.traces = 0
         self.counts = [0] * groups
         self.history: list[tuple[int, float]] = []
+        self._steps: list[Callable[[], None] | range] = []
+        """A range stands for adding those traces."""
 
     @abstractmethod
     def gather(self, numbers: range, columns: Sequence[Column]) -> Iterator[tuple[int, Reals]]:
@@ -42,15 +51,24 @@ class Campaign(ABC):
 
     def reached(self, traces: int) -> None:
         self.traces = traces
-        peaks = (self.sums.peak(pair, self.fewest(pair)) for pair in self.pairs)
-        self.history.append((traces, max(peaks, default=0.0)))
+        self.history.append((traces, 0.0))
+        fewest = {pair: self.fewest(pair) for pair in self.pairs}
+        self.do(
+            functools.partial(_raise_peak, self.sums, self.history, len(self.history) - 1, fewest)
+        )
+
+    def do(self, step: Callable[[], None]) -> None:
+        """A step on the sums. If they come in segments, it is done again for each."""
+        step()
+        self._steps.append(step)
 
     def fewest(self, pair: Pair) -> int:
         """A position that every trace visits is never rare, however few they are."""
         return min(FEWEST_VISITS, *(self.counts[group] for group in pair))
 
     def common(self, pair: Pair) -> NDArray[np.bool_]:
-        return np.minimum(*map(self.sums.visits, pair)) >= self.fewest(pair)
+        visits = np.minimum(*map(self.sums.block_visits, pair))
+        return self.sums.by_position(visits >= self.fewest(pair))
 
     @functools.cached_property
     def rare(self) -> NDArray[np.bool_]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,31 +13,39 @@ from numpy.typing import NDArray
 from leaklab import _native
 from leaklab._assessment import statistics
 from leaklab._assessment.campaign import Campaign
-from leaklab._assessment.hits import Exceedances, Hit, site_numbers, strongest
+from leaklab._assessment.hits import Exceedances, Hit, by_site, site_numbers, strongest
 from leaklab._assessment.simulated_campaign import SimulatedCampaign
-from leaklab._assessment.sums import Column, Pair, PositionSums, Reals
+from leaklab._assessment.sums import Column, Pair, PositionSums, Reals, Screen
 from leaklab._findings.excuses import NONE, Excuses
 from leaklab._findings.finding import Test
+
+_POSITIONS_AT_ONCE = 1 << 19
 
 
 class Detector:
     """Runs the univariate tests of a finished campaign.
 
     `more_tests` are made elsewhere, to the same threshold. These all get one of `parts` equal parts
-    of the chance of a false alarm.
+    of the chance of a false alarm. `paths` limits the call paths on which an instruction is listed.
     """
 
     def __init__(
-        self, campaign: Campaign, excuses: Excuses, more_tests: int, parts: float = 1
+        self,
+        campaign: Campaign,
+        excuses: Excuses,
+        more_tests: int,
+        parts: float = 1,
+        paths: int | None = None,
     ) -> None:
         self._campaign, self._excuses, self.parts = campaign, excuses, parts
         sums, pairs = campaign.sums, campaign.pairs
         self._grid = sums.grid
         self.excused = excuses.of_grid(self._grid)
         table = sums.table if isinstance(sums, PositionSums) else None
-        self._pools = {p: table.test_pools(p, campaign.fewest(p)) for p in pairs} if table else {}
+        pools = {pair: _native.Pools(pair, campaign.fewest(pair)) for pair in pairs if table}
         self._branches = [table.test_branches(pair) for pair in pairs] if table else []
-        columns = len(pairs) * len(self.excused) + sum(len(p[0]) for p in self._pools.values())
+        pooled = (np.unique(self._grid.addresses[~campaign.common(pair)]) for pair in pools)
+        columns = len(pairs) * len(self.excused) + sum(map(len, pooled))
         branch_tests = sum(np.count_nonzero(evidence) for _, evidence in self._branches)
         self.tests = columns * len(sums.channels) * campaign.order + int(branch_tests) + more_tests
         self.threshold = statistics.threshold(self.tests * parts)
@@ -44,26 +54,41 @@ class Detector:
         self.curves = np.zeros((campaign.order, len(self.excused)))
         #: By position and channel: whether some test confirmed a leak there.
         self.leaking = np.zeros((len(self.excused), len(sums.channels)), bool)
-        self.hits = [hit for pair in pairs for hit in self._at_positions(pair)]
+        self._paths = paths
+        found: dict[Pair, list[Exceedances]] = {pair: [] for pair in pairs}
+        for part in sums.parts():
+            for screen, pair in itertools.product(part, pairs):
+                found[pair].append(self._screened(screen, pair))
+            for each in pools.values() if table else ():
+                each.add(cast(_native.Table, table))
+        self._pools = {pair: each.test(table) for pair, each in pools.items() if table}
+        self.hits = [
+            hit
+            for pair, pieces in found.items()
+            if pieces
+            for hit in self._hits(Exceedances.joined(pieces), pair, "moment")
+        ]
         self.hits += [hit for pair in self._pools for hit in self._in_pools(pair)]
 
-    def _at_positions(self, pair: Pair) -> list[Hit]:
-        limits = self.threshold, self.needed, self._campaign.fewest(pair)
-        rows = self._campaign.sums.screen(pair, limits, self.curves)
-        (positions, channels, orders), (t, evidence, *sizes) = (
-            rows.T[:3].astype(np.int64),
-            rows.T[3:],
-        )
+    def _screened(self, screen: Screen, pair: Pair) -> Exceedances:
+        rows = screen(pair, (self.threshold, self.needed, self._campaign.fewest(pair)), self.curves)
+        places, (t, evidence, gaps, errors, reciprocals) = rows.T[:3].astype(np.int64), rows.T[3:]
+        confirmed = evidence > self.needed
         found = Exceedances(
-            positions, channels, orders, t, evidence, evidence > self.needed, *sizes
+            places[0], places[1], places[2], t, evidence, confirmed, gaps, errors, reciprocals
         )
-        return self.note(found, pair, "moment")
+        self.leaking[found.positions[confirmed], found.channels[confirmed]] = True
+        found = found._replace(visits=confirmed.astype(np.int64))
+        return by_site(found, self._grid, self.excused[found.positions])[1]
 
     def note(self, found: Exceedances, pair: Pair, test: Test) -> list[Hit]:
         """The hits of a test of single samples."""
         self.leaking[found.positions[found.confirmed], found.channels[found.confirmed]] = True
+        return self._hits(found, pair, test)
+
+    def _hits(self, found: Exceedances, pair: Pair, test: Test) -> list[Hit]:
         excuses = self.excused[found.positions]
-        return [hit for _, hit in strongest(found, self._grid, excuses, pair, test)]
+        return [hit for _, hit in strongest(found, self._grid, excuses, pair, test, self._paths)]
 
     def _in_pools(self, pair: Pair) -> list[Hit]:
         """One trace may add to a pool many times, so only fresh traces can confirm these."""
@@ -105,16 +130,21 @@ class Detector:
                 found[site] = max(found.get(site, 0.0), float(t[0, 0, block]), key=abs)
         return found
 
-    def leaking_visits(self) -> dict[tuple[int, int, int], int]:
-        """How many positions of each site leak."""
-        leaking, grid = np.flatnonzero(self.leaking.any(axis=1)), self._grid
-        sites = site_numbers(grid, leaking, np.zeros(1, np.int64))
-        _, first, counts = np.unique(sites, return_index=True, return_counts=True)
+    def leaking_sites(self) -> Iterator[tuple[int, int, int, int]]:
+        """Each one's address, call path and excuse, and how many of its positions leak."""
+        grid, pieces = self._grid, [np.empty((3, 0), np.int64)]
+        for start in range(0, len(self.excused), _POSITIONS_AT_ONCE):
+            some = self.leaking[start : start + _POSITIONS_AT_ONCE]
+            leaking = start + np.flatnonzero(some.any(axis=1))
+            sites = site_numbers(grid, leaking, np.zeros(1, np.int64))
+            sites, first, counts = np.unique(sites, return_index=True, return_counts=True)
+            pieces.append(np.array([sites, leaking[first], counts]))
+        sites, positions, counts = np.hstack(pieces)
+        _, first, where = np.unique(sites, return_index=True, return_inverse=True)
         # The address and the call path decide the excuse.
-        columns = (
-            each[leaking[first]].tolist() for each in (grid.addresses, grid.call_path, self.excused)
-        )
-        return dict(zip(zip(*columns, strict=True), counts.tolist(), strict=True))
+        own = (each[positions[first]] for each in (grid.addresses, grid.call_path, self.excused))
+        totals = np.bincount(where, counts).astype(np.int64)
+        return zip(*(column.tolist() for column in (*own, totals)), strict=True)
 
     def untested(
         self, branches: bool, tested: NDArray[np.bool_] | None = None
@@ -124,17 +154,22 @@ class Detector:
         If the secret `branches`, code that only one class runs is that finding's doing, and more
         traces would not help; it is listed, but left out of the share.
         """
-        campaign, missed = self._campaign, np.ones(len(self.excused), bool)
+        campaign, sums = self._campaign, self._campaign.sums
+        missed = np.ones(len(self.excused), bool) if tested is None else ~tested
         for pair in campaign.pairs:
             addresses, visits, _ = self._pools.get(pair, ([], [], None))
             pooled = np.array(addresses)[np.array(visits) >= statistics.FEWEST_VISITS]
-            missed &= ~campaign.common(pair) & ~np.isin(self._grid.addresses, pooled)
-        if tested is not None:
-            missed &= ~tested
-        visits_by_group = np.array([campaign.sums.visits(g) for g in range(campaign.groups)])
-        samples = visits_by_group.sum(axis=0) * (self.excused == NONE)
-        counted = missed & ~(branches & (visits_by_group.min(axis=0) == 0))
-        return missed, float(samples[counted].sum() / max(samples.sum(), 1))
+            missed &= ~campaign.common(pair)
+            missed[missed] = ~np.isin(self._grid.addresses[missed], pooled)
+        if not missed.any():
+            return missed, 0.0
+        by_group = np.array([sums.block_visits(group) for group in range(campaign.groups)])
+        samples, counts = (
+            sums.by_position(by_group.sum(axis=0).astype(np.uint32)),
+            self.excused == NONE,
+        )
+        counted = missed & counts & ~sums.by_position(branches & (by_group.min(axis=0) == 0))
+        return missed, float(samples.sum(where=counted) / max(samples.sum(where=counts), 1))
 
 
 def confirm_afresh(campaign: SimulatedCampaign, hits: list[Hit], parts: float) -> list[Hit]:

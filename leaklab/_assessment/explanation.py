@@ -61,6 +61,8 @@ class PowerLeaks:
         self._hits: defaultdict[_Site, list[tuple[Hit, str]]] = defaultdict(list)
         self._best: dict[_Site, Hit] = {}
         self._visits: dict[_Site, int] = {}
+        #: By address and whether it is excused: the most positions and call paths that leaked.
+        self._totals: dict[tuple[int, bool], list[int]] = {}
         #: By address, channel and whether it is excused.
         self._causes: dict[tuple[int, int, bool], _Cause] = {}
         #: By address: the output that explains all it shows in every campaign, if one does.
@@ -74,7 +76,7 @@ class PowerLeaks:
         self, campaign: SimulatedCampaign, detector: Detector, hits: list[Hit], explain: bool
     ) -> None:
         """`hits` MUST be confirmed. Only now, while there are sums, can their causes be found."""
-        self._channels, visits = campaign.sums.channels, detector.leaking_visits()
+        self._channels, visits = campaign.sums.channels, self._count(detector, hits)
         calls, leads = list(map(tuple, campaign.sums.grid.call_paths)), {}
         names, self._weights = campaign.classes.names, campaign.bench.setup.model.weights
         for hit in sorted(hits, key=_precedence):
@@ -93,6 +95,19 @@ class PowerLeaks:
             self._causes[key] = _Cause(
                 components, [(score, m.transition(self._firmware)) for score, m in met]
             )
+
+    def _count(self, detector: Detector, hits: list[Hit]) -> dict[tuple[int, int, int], int]:
+        """The leaking positions of each hit's site. Sites without a hit count in the totals."""
+        visits = dict.fromkeys((hit.site for hit in hits), 0)
+        totals = defaultdict[tuple[int, bool], list[int]](lambda: [0, 0])
+        for address, path, excuse, count in detector.leaking_sites():
+            total = totals[address, excuse != NONE]
+            total[0], total[1] = total[0] + count, total[1] + 1
+            if (address, path, excuse) in visits:
+                visits[address, path, excuse] = count
+        for key, total in totals.items():
+            self._totals[key] = list(map(max, total, self._totals.get(key, total)))
+        return visits
 
     def _note_outputs(self, campaign: SimulatedCampaign, hits: list[Hit]) -> None:
         channels = defaultdict(set)
@@ -140,6 +155,7 @@ class PowerLeaks:
             (each for cause in found.values() for each in cause.transitions),
             key=lambda each: -each[0],
         )
+        visits, paths = self._totals.get((address, best.excuse != NONE), (0, 0))
         partners = tuple(place_of(self._firmware, column.address) for column in best.partners)
         return replace(
             bare_finding(self._firmware, "power", address, self._excuses.reason(best.excuse)),
@@ -149,7 +165,8 @@ class PowerLeaks:
             test=best.test,
             effect=best.effect,
             gaps=tuple(gaps.values()),
-            visits=sum(self._visits[site] for site in telling) or 1,
+            visits=max(sum(self._visits[site] for site in telling), visits, 1),
+            unlisted_paths=max(paths - len(telling), 0),
             transitions=tuple(transition for _, transition in met),
             partner=partners[0] if partners else None,
             third=partners[1] if partners[1:] else None,

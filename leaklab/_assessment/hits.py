@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from leaklab._assessment.sums import Column, Pair, Reals
+from leaklab._findings.excuses import NONE
 from leaklab._findings.finding import Test
 from leaklab._findings.grid import Grid
 
@@ -61,44 +62,88 @@ class Exceedances(NamedTuple):
     errors: Reals
     reciprocals: Reals
     """The sum over the two groups of one over their traces."""
+    visits: Integers | None = None
+    """How many confirmed positions each stands for, if no two entries share one."""
+
+    @staticmethod
+    def joined(pieces: Sequence[Exceedances]) -> Exceedances:
+        return Exceedances._make(map(np.concatenate, zip(*pieces, strict=True)))
+
+
+def _greatest(values: Reals, ties: Integers, starts: Integers, group: Integers) -> Integers:
+    """The index of each group's greatest value; among equals, of that with the least in `ties`."""
+    is_top = values == np.maximum.reduceat(values, starts)[group]
+    ranks = np.where(is_top, ties.astype(np.int64) << 32 | np.arange(len(values)), 1 << 62)
+    return np.asarray(np.minimum.reduceat(ranks, starts) & 0xFFFF_FFFF)
+
+
+def by_site(found: Exceedances, grid: Grid, excuses: Integers) -> tuple[Integers, Exceedances]:
+    """The strongest entry of each instruction, call path, channel and order, and its index.
+
+    It is given the widest gap and the visits of them all. `excuses` has one for each entry.
+    """
+    if not len(found.t):
+        return np.empty(0, np.int64), found
+    kinds = (found.channels << 2 | found.orders) << 1 | (excuses != NONE)
+    keys = grid.addresses[found.positions].astype(np.uint64) << 32
+    keys |= (grid.call_path[found.positions].astype(np.int64) << 9 | kinds).astype(np.uint64)
+    order = np.argsort(keys, kind="stable")
+    is_start = np.append(True, np.diff(keys[order]) != 0)
+    starts, group = np.flatnonzero(is_start), np.cumsum(is_start) - 1
+    confirmed, positions = found.confirmed[order], found.positions[order]
+    strength = np.where(found.confirmed, np.abs(found.t), -1 / (1 + found.evidence))
+    gaps = found.gaps * (found.confirmed | (found.orders == 1))
+    errors = found.errors[order].astype(np.float32).view(np.int32)
+    best = order[_greatest(strength[order], positions, starts, group)]
+    widest = order[_greatest(gaps[order], errors, starts, group)]
+    if found.visits is None:
+        seen = np.unique((group << 32 | positions)[confirmed])
+        visits = np.bincount(seen >> 32, minlength=len(starts))
+    else:
+        visits = np.add.reduceat(found.visits[order], starts)
+    kept = Exceedances._make([*(cast(Reals, each)[best] for each in found[:-1]), visits])
+    return best, kept._replace(gaps=gaps[widest], errors=found.errors[widest])
+
+
+def _on_few_paths(found: Exceedances, places: Integers, most: int) -> NDArray[np.bool_]:
+    """Of a place that is confirmed: the `most` strongest entries, and the widest gap's."""
+    order = np.lexsort((found.positions, -np.abs(found.t), ~found.confirmed, places))
+    is_start = np.append(True, np.diff(places[order]) != 0)
+    starts, group = np.flatnonzero(is_start), np.cumsum(is_start) - 1
+    is_kept = (np.arange(len(order)) - starts[group] < most) | ~found.confirmed[order[starts]][
+        group
+    ]
+    gaps = (found.gaps * found.confirmed)[order]
+    is_kept[_greatest(gaps, np.zeros(len(order), np.int64), starts, group)] = True
+    return np.asarray(is_kept[np.argsort(order)])
 
 
 def strongest(
-    found: Exceedances, grid: Grid, excuses: Integers, pair: Pair, test: Test
+    found: Exceedances,
+    grid: Grid,
+    excuses: Integers,
+    pair: Pair,
+    test: Test,
+    paths: int | None = None,
 ) -> Iterator[tuple[int, Hit]]:
-    """Each hit, with the entry that it reports. `excuses` has one for each entry."""
+    """Each hit, with the entry that it reports; on at most about so many `paths` an instruction."""
     if not len(found.t):
         return
-    addresses, paths = grid.addresses[found.positions], grid.call_path[found.positions]
-    keys = (found.orders, found.channels, excuses, paths, addresses)
-    strength = np.where(found.confirmed, np.abs(found.t), found.evidence)
-    by_strength = np.lexsort((-strength, ~found.confirmed, *keys))
-    changes = np.any([np.diff(key[by_strength].astype(np.int64)) != 0 for key in keys], axis=0)
-    starts = np.flatnonzero(np.append(True, changes))
-    gaps = found.gaps * (found.confirmed | (found.orders == 1))
-    best, widest = by_strength[starts], np.lexsort((-gaps, *keys))[starts]
-    by_position = np.lexsort((~found.confirmed, found.positions, *keys))
-    is_first = np.append(True, changes | (np.diff(found.positions[by_position]) != 0))
-    visits = np.add.reduceat((found.confirmed[by_position] & is_first).astype(np.int64), starts)
+    entries, found = by_site(found, grid, excuses)
+    addresses, excuses = grid.addresses[found.positions], excuses[entries]
     effects = np.abs(found.t) * np.sqrt(found.reciprocals)
-    own = (found.positions, addresses, found.channels, paths, excuses, found.orders)
-    figures = (found.t, found.evidence, found.confirmed, effects)
-    rows = [
-        best,
-        *(each[best] for each in (*own, *figures)),
-        gaps[widest],
-        found.errors[widest],
-        visits,
-    ]
+    own = (found.positions, addresses, found.channels, grid.call_path[found.positions], excuses)
+    figures = (found.t, found.evidence, found.confirmed, effects, found.gaps, found.errors)
+    rows: list[Any] = [entries, *own, found.orders, *figures, found.visits]
+    if paths:
+        kinds = (found.channels << 2 | found.orders) << 20 | excuses.astype(np.int64) - NONE
+        is_kept = _on_few_paths(found, addresses | kinds << 32, paths)
+        rows = [row[is_kept] for row in rows]
     for entry, position, address, channel, path, excuse, order, *rest in zip(
         *(row.tolist() for row in rows), strict=True
     ):
-        yield (
-            entry,
-            Hit._make(
-                (Column(position, address, channel), path, excuse, order, pair, *rest, test, ())
-            ),
-        )
+        column = Column(position, address, channel)
+        yield entry, Hit._make((column, path, excuse, order, pair, *rest, test, ()))
 
 
 def site_numbers(grid: Grid, positions: Integers, channels: Integers) -> NDArray[np.int64]:

@@ -23,7 +23,7 @@ from leaklab._assessment.plan import Plan
 from leaklab._assessment.probing import Probing
 from leaklab._assessment.rare import top_up
 from leaklab._assessment.simulated_campaign import SimulatedCampaign
-from leaklab._assessment.sums import PositionSums, Reals, SimulatedTimeSums
+from leaklab._assessment.sums import Names, PositionSums, Reals, SimulatedTimeSums
 from leaklab._assessment.tuple_choice import choose_tuples
 from leaklab._assessment.tuples import most_tuples, tuple_hits
 from leaklab._findings.excuses import NONE, Excuses
@@ -35,13 +35,15 @@ from leaklab.errors import LeaklabError
 
 #: Of one sample in one group, for each power that is summed.
 _BYTES_PER_SUM = 8
+#: Unmasked code leaks on a million call paths. Only the gate needs them all, for its baselines.
+_LISTED_PATHS = 4
 
 
 @dataclass
 class Round:
     """What is kept of a campaign, besides its leaks."""
 
-    keys: NDArray[np.uint64]
+    names: Names
     addresses: NDArray[np.uint32]
     curves: Reals
     max_t: float
@@ -111,7 +113,13 @@ def examine(
     )
     has_bits = plan.probing or has_distributions
     parts *= 1 + has_tuples + has_distributions + has_bits + (is_shared and plan.thorough)
-    detector = Detector(campaign, excuses, products.tests if products else 0, parts)
+    detector = Detector(
+        campaign,
+        excuses,
+        products.tests if products else 0,
+        parts,
+        None if plan.thorough else _LISTED_PATHS,
+    )
     hits = detector.hits + (products.run(detector) if products else [])
     is_decided = leaks.fails or any(hit.confirmed and hit.excuse == NONE for hit in hits)
     doubts = [hit for hit in doubtful(hits) if hit.excuse == NONE]
@@ -170,10 +178,13 @@ def examine(
     independent = counts[0] // campaign.dependent, counts[1] // campaign.dependent
     is_uneven = isinstance(sums, SimulatedTimeSums) and len(sums.paths) > 1
     return Round(
-        keys=sums.keys(),
+        names=sums.names(),
         addresses=addresses,
         curves=detector.curves,
-        max_t=float(np.abs(detector.curves[:, detector.excused == NONE]).max(initial=0)),
+        max_t=max(
+            float(detector.curves.max(initial=0, where=(counts_for := detector.excused == NONE))),
+            -float(detector.curves.min(initial=0, where=counts_for)),
+        ),
         history=campaign.history,
         tests=tests,
         threshold=detector.threshold,
@@ -208,12 +219,13 @@ def budget_flag(plan: Plan, factor: float) -> str:
 def merged_curves(rounds: Sequence[Round]) -> Reals:
     """At the first round's positions: the t of greatest magnitude in any round."""
     first, *others = rounds
-    curves = first.curves.copy()
+    curves = first.curves.copy() if others else first.curves
     for each in others:
-        if np.array_equal(each.keys, first.keys):
-            ours = theirs = np.arange(len(first.keys))
-        else:
-            _, ours, theirs = np.intersect1d(first.keys, each.keys, return_indices=True)
+        ours: NDArray[np.intp] | slice = slice(None)
+        theirs = ours
+        if not np.array_equal(each.names.digests, first.names.digests):
+            both = first.names.by_position(), each.names.by_position()
+            _, ours, theirs = np.intersect1d(*both, return_indices=True)
         own, more = curves[:, ours], each.curves[:, theirs]
         curves[:, ours] = np.where(np.abs(more) > np.abs(own), more, own)
     return curves

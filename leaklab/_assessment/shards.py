@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
@@ -16,7 +17,7 @@ from leaklab._assessment.sums import PositionSums
 from leaklab._support.files import replacing
 from leaklab.errors import LeaklabError
 
-_FORMAT_VERSION = 2
+_FORMAT_VERSION = 3
 
 
 def numbers(traces: int, index: int, count: int) -> range:
@@ -54,7 +55,15 @@ def write(campaigns: Iterable[SimulatedCampaign], traces: range, path: Path) -> 
                 "costs": campaign.costs.tolist(),
             }
             archive.writestr(f"{number}/heading.json", json.dumps(heading))
-            archive.writestr(f"{number}/sums", table.to_bytes())
+            for segment, _ in enumerate(campaign.positions.segments()):
+                archive.writestr(f"{number}/sums/{segment}", table.to_bytes())
+
+
+def _absorb(table: _native.Table, path: Path, number: int) -> None:
+    with ZipFile(path) as archive:
+        for name in archive.namelist():
+            if name.startswith(f"{number}/sums/"):
+                table.absorb(archive.read(name))
 
 
 def merge(campaign: SimulatedCampaign, number: int, paths: Sequence[Path], traces: int) -> None:
@@ -66,7 +75,7 @@ def merge(campaign: SimulatedCampaign, number: int, paths: Sequence[Path], trace
                 expected = (_FORMAT_VERSION, _identity(campaign), campaign.traces)
                 if (heading["format_version"], heading["identity"], heading["start"]) != expected:
                     raise ValueError("it is of another campaign, or out of order")
-                _table(campaign).absorb(archive.read(f"{number}/sums"))
+            campaign.do(functools.partial(_absorb, _table(campaign), path, number))
         except (OSError, BadZipFile, KeyError, ValueError) as error:
             raise LeaklabError(f"cannot merge the shard {path}: {error}; delete it") from error
         campaign.counts = [a + b for a, b in zip(campaign.counts, heading["counts"], strict=True)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -32,6 +33,10 @@ class SimulatedCampaign(Campaign):
         self.chain = bench.setup.target.manifest.chain
         super().__init__(sums, classes.groups, classes.pairs, order)
         self.costs = np.zeros((classes.groups, 2))
+        if isinstance(sums, PositionSums):
+            # A strong reference would keep each round's sums until the collector ran.
+            campaign = weakref.proxy(self)
+            sums.refill = lambda: campaign.refill()
 
     def run(self, stops: Sequence[int]) -> None:
         for stop in stops:
@@ -45,6 +50,15 @@ class SimulatedCampaign(Campaign):
             self.costs[group] += self.sums.add(batch, group)[:, 1:].sum(axis=0)
             self.counts[group] += len(batch[0])
             self.progress(min(int(batch[0][-1]) + 1, numbers.stop), planned)
+        self._steps.append(numbers)
+
+    def refill(self) -> None:
+        for step in self._steps:
+            if isinstance(step, range):
+                for group, batch in self.batches(step):
+                    self.sums.add(batch, group)
+            else:
+                step()
 
     def batches(
         self, numbers: range, kept_bytes: int = 0, groups: Collection[int] | None = None

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,24 @@ Tests = tuple[Reals, NDArray[np.float32]]
 Pair = tuple[int, int]
 #: The threshold, the evidence needed, and the fewest visits of a position that is not rare.
 Limits = tuple[float, float, int]
+#: Keeps the greatest |t| in the curves, and gives a row for each test that passes the limits.
+Screen = Callable[[Pair, Limits, Reals], Reals]
+_Kind = TypeVar("_Kind", bound=np.generic)
+
+_PAGES_AT_ONCE = 64
+
+
+class Names(NamedTuple):
+    """Of the positions, which are the same in any campaign of this target."""
+
+    digests: NDArray[np.uint64]
+    lengths: NDArray[np.uint32]
+    """Like `digests`, by block."""
+
+    def by_position(self) -> NDArray[np.uint64]:
+        starts = np.cumsum(self.lengths, dtype=np.uint64) - self.lengths
+        every = np.arange(self.lengths.sum(), dtype=np.uint64)
+        return np.asarray(np.repeat(self.digests - starts, self.lengths) + every)
 
 
 class Column(NamedTuple):
@@ -39,6 +57,11 @@ class PositionSums:
         self._emulator, model = bench.emulator, bench.setup.model
         self.channels, self.model = model.channels(separate), model.native(separate)
         self.table = _native.Table(self.model, order, groups, memory)
+        self._order = order
+        self.refill: Callable[[], None] = lambda: None
+        """Adds all the traces again."""
+        self._segments: list[tuple[int, int]] = []
+        self._summaries: dict[tuple[int, int], list[float]] = {}
         lightest = min(map(abs, model.weights.values()), default=1e300)
         if max(lightest, model.noise) * self.table.scale < 1:
             raise LeaklabError(
@@ -63,33 +86,69 @@ class PositionSums:
         blocks, call_paths = self.blocks
         return Grid(self.table.addresses(), np.repeat(blocks[:, 2], blocks[:, 0]), call_paths)
 
+    def block_visits(self, group: int) -> Counts:
+        return self.table.visits(group).astype(np.int64)
+
+    def by_position(self, by_block: NDArray[_Kind]) -> NDArray[_Kind]:
+        return np.repeat(by_block, self.blocks[0][:, 0])
+
     def visits(self, group: int) -> Counts:
-        return np.repeat(self.table.visits(group), self.blocks[0][:, 0]).astype(np.int64)
+        return self.by_position(self.block_visits(group))
+
+    def segments(self) -> Iterator[tuple[int, int]]:
+        """Yields while the table holds each one's pages. All but one cost a run of every trace."""
+        self._segments = self._segments or self.table.segments()
+        for number, segment in enumerate(self._segments[:]):
+            if number:
+                self.table.hold(*segment)
+                self._segments.insert(0, self._segments.pop(number))
+                self.refill()
+            if segment not in self._summaries:
+                self._summaries[segment] = self.table.summarise(self._varies)
+            yield segment
+
+    def parts(self) -> Iterator[Iterator[Screen]]:
+        """For each segment, a way to screen it in pieces that bound the memory."""
+        for start, end in self.segments():
+            firsts = range(start, end, _PAGES_AT_ONCE)
+            pages = ((first, min(first + _PAGES_AT_ONCE, end)) for first in firsts)
+            yield (functools.partial(self.table.screen, pages=each) for each in pages)
 
     def spread(self, group: int) -> tuple[Reals, Reals]:
         """The means and variances, by position and channel."""
-        return self.table.spread(group)
+        both = np.zeros((2, *self._varies.shape))
+        for _ in self.segments():
+            self.table.spread(group, both)
+        return both[0], both[1]
 
     def test(self, pair: Pair) -> Tests:
-        return self.table.test(pair)
+        shape = (self._order, *self._varies.shape[::-1])
+        tests = np.zeros(shape), np.zeros(shape, np.float32)
+        for _ in self.segments():
+            self.table.test(pair, *tests)
+        return tests
 
-    def screen(self, pair: Pair, limits: Limits, curves: Reals) -> Reals:
-        return self.table.screen(pair, limits, curves)
+    @functools.cached_property
+    def _varies(self) -> NDArray[np.bool_]:
+        return np.zeros((len(self.grid.addresses), len(self.channels)), bool)
+
+    def _summarise(self) -> None:
+        if len(self._summaries) < max(len(self._segments), 1):
+            list(self.segments())
 
     def widest(self, group: int) -> float:
         """The greatest variance of any sample."""
-        return self.table.widest(group)
+        self._summarise()
+        return max(each[group] for each in self._summaries.values())
 
-    @functools.cached_property
+    @property
     def varies(self) -> NDArray[np.bool_]:
         """By position and channel: whether any two traces differ there."""
-        return self.table.varies()
+        self._summarise()
+        return self._varies
 
-    def keys(self) -> NDArray[np.uint64]:
-        """A name for each position, which is the same in any campaign of this target."""
-        lengths = self.blocks[0][:, 0].astype(np.int64)
-        offsets = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-        return np.repeat(self.table.digests(), lengths) + offsets.astype(np.uint64)
+    def names(self) -> Names:
+        return Names(self.table.digests(), self.blocks[0][:, 0].copy())
 
     def gather(
         self,
@@ -144,14 +203,20 @@ class TimeSums:
     def test(self, pair: Pair) -> Tests:
         return self._columns.test(pair)
 
-    def screen(self, pair: Pair, limits: Limits, curves: Reals) -> Reals:
-        return self._columns.screen(pair, limits, curves)
+    def parts(self) -> Iterator[Iterator[Screen]]:
+        yield iter([self._columns.screen])
+
+    block_visits = visits
+
+    def by_position(self, by_block: NDArray[_Kind]) -> NDArray[_Kind]:
+        """Each column is a block."""
+        return by_block
 
     def widest(self, group: int) -> float:
         return float(self.spread(group)[1].max(initial=0))
 
-    def keys(self) -> NDArray[np.uint64]:
-        return np.arange(len(self._addresses), dtype=np.uint64)
+    def names(self) -> Names:
+        return Names(np.zeros(1, np.uint64), np.array([len(self._addresses)], np.uint32))
 
 
 class SimulatedTimeSums(TimeSums):

@@ -89,7 +89,7 @@ def _judge(
     positions, channels, t, evidence = positions[found], channels[found], t[found], evidence[found]
     confirmed = evidence > statistics.evidence_needed(tests * detector.parts, campaign.dependent)
     # A tuple is excused only if all of its samples are.
-    excuses = detector.excused[positions].min(axis=1, initial=np.iinfo(np.int64).max)
+    excuses = detector.excused[positions].min(axis=1, initial=np.iinfo(np.int16).max)
     sites = site_numbers(grid, positions[:, -1], channels[:, -1])
     known = np.array(
         [(h.column.position, h.column.channel) for h in earlier if h.confirmed], np.int64

@@ -16,6 +16,7 @@ from leaklab._target.firmware import Frame
 from leaklab._target.target import Target
 
 NONE = -1
+_AT_ONCE = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -89,20 +90,23 @@ class Excuses:
                     return index
         return NONE
 
-    def of_grid(self, grid: Grid) -> NDArray[np.int64]:
+    def of_grid(self, grid: Grid) -> NDArray[np.int16]:
         """Likewise for a power finding at each position."""
-        excused = np.full(len(grid.addresses), NONE)
+        excused = np.full(len(grid.addresses), NONE, np.int16)
         rules = [(index, rule) for index, rule in enumerate(self._rules) if rule.is_for("power")]
         if not rules or not len(excused):
             return excused
-        addresses, where = np.unique(grid.addresses, return_inverse=True)
+        pieces = [slice(at, at + _AT_ONCE) for at in range(0, len(excused), _AT_ONCE)]
+        addresses = np.unique(np.concatenate([np.unique(grid.addresses[each]) for each in pieces]))
         frames = self._firmware.locate(addresses.tolist())
         self._firmware.locate(call for path in grid.call_paths for call in path)
         paths = [self._firmware.locate(path) for path in grid.call_paths]
         for index, rule in reversed(rules):
             here = np.array([rule.at(address, frames[address]) for address in addresses.tolist()])
             above = np.array([rule.along(calls) for calls in paths])
-            excused[(here[where] | above[grid.call_path]).all(axis=1)] = index
+            for piece in pieces:
+                where = np.searchsorted(addresses, grid.addresses[piece])
+                excused[piece][(here[where] | above[grid.call_path[piece]]).all(axis=1)] = index
         return excused
 
     def listed(self, findings: Iterable[Finding]) -> list[Excuse]:

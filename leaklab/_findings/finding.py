@@ -190,6 +190,8 @@ class Finding:
     test: Test | None = None
     third: Place | None = None
     """Beside `partner`, where three instructions leak together."""
+    unlisted_paths: int = 0
+    """On how many more call paths it leaks. `tvla` lists the strongest few, and `check` all."""
 
     @property
     def bits(self) -> float | None:

@@ -166,7 +166,8 @@ class Wording:
 
     def rest(self, statement: Statement) -> list[str]:
         own, *others = statement.findings
-        said = [f"It leaks on {text.count(len(own) - 1, 'more call path')}."] * (len(own) > 1)
+        more = len(own) - 1 + own[0].finding.unlisted_paths
+        said = [f"It leaks on {text.count(more, 'more call path')}."] * bool(more)
         names = [
             f"`{paths[0].finding.instruction}`"
             + f" ({triage.tag(paths[0])})" * (triage.tag(paths[0]) != statement.tag)

@@ -49,7 +49,7 @@ def test_a_loop_that_is_endless_in_some_traces_is_named(firmware):
         leaklab.tvla(manifest, traces=1000)
 
 
-def test_sums_that_outgrow_their_budget_are_refused(firmware):
+def test_positions_that_outgrow_their_budget_are_refused(firmware):
     manifest = firmware("ldr r2, =100000; 1: subs r2, #1; bne 1b; bx lr")
     with pytest.raises(leaklab.LeaklabError, match=r"outgrew 1 MiB.*--memory"):
         leaklab.tvla(manifest, traces=100, memory=1)

@@ -58,6 +58,14 @@ def sums(emulator, batch, of, order):
     return table, emulator.accumulate(batch, of, table, 0)
 
 
+def figures(table, channels, order):
+    shape = (len(table.addresses()), channels)
+    spread, t = np.zeros((2, *shape)), np.zeros((order, *shape[::-1]))
+    table.spread(0, spread)
+    table.test((0, 1), t, evidence := t.astype(np.float32))
+    return spread, t, evidence
+
+
 def everything(emulator, batch):
     found = {"outcomes": emulator.execute(batch)}
     for name, of, order in [
@@ -67,7 +75,7 @@ def everything(emulator, batch):
         ("separate", SEPARATE, 1),
     ]:
         table, found[f"{name} outcomes"] = sums(emulator, batch, of, order)
-        found[name] = table.addresses(), *table.spread(0), *table.test((0, 1))
+        found[name] = table.addresses(), *figures(table, len(COMPONENTS), order)
     histograms = _native.Histograms(np.full(len(table.addresses()), 2**32 - 1, np.uint32))
     histograms.add(emulator, batch, SEPARATE, table, 0)
     found["histograms"] = keys, _, _ = histograms.exceeding(-math.inf)
@@ -204,4 +212,7 @@ def test_bundled_firmware_gives_the_same_on_both_paths(name):
         np.arange(140, dtype=np.uint32), FRESH
     )
     ours, theirs = (sums(each, batch, SEPARATE, 1) for each in emulators(target))
-    assert all(map(np.array_equal, ours[0].spread(0) + ours[1], theirs[0].spread(0) + theirs[1]))
+    ours, theirs = (
+        (figures(table, len(COMPONENTS), 1)[0], *rest) for table, rest in (ours, theirs)
+    )
+    assert all(map(np.array_equal, ours, theirs))

@@ -119,6 +119,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<emulator::Spares>()?;
     module.add_class::<moments::Columns>()?;
     module.add_class::<moments::Table>()?;
+    module.add_class::<moments::Pools>()?;
     module.add_class::<timing::Reached>()?;
     masking::register(module)?;
     module.add_function(wrap_pyfunction!(butterflies::butterfly_messages, module)?)?;

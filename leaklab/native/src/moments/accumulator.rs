@@ -5,6 +5,7 @@ use emulation::program::Level;
 use emulation::{Cause, Trace, Visit};
 use leakage_models::{Samples, Sink};
 
+use super::pages::BLOCKS_A_PAGE;
 use super::positions::Walker;
 use super::sums::Sums;
 use super::table::Table;
@@ -30,6 +31,12 @@ pub struct Accumulator<'a, const N: usize> {
     walker: Walker,
     numbers: Vec<u32>,
     waiting: Vec<Waiting>,
+    /// Of each that waits, once they are located.
+    blocks: Vec<usize>,
+    /// Whether some pages hold no sums, so that their samples need not be made.
+    is_segmented: bool,
+    is_wanted: bool,
+    scout: Walker,
     paths: Vec<Level>,
     callers: Vec<u32>,
     addresses: Vec<u32>,
@@ -47,13 +54,17 @@ impl<'a, const N: usize> Accumulator<'a, N> {
     pub fn new(table: &'a Table, group: usize) -> Self {
         let (walker, numbers, waiting, paths, callers, addresses, chosen, scaled) =
             Default::default();
-        let (sums, exits) = (Sums::new(table.order), Sums::new(1));
+        let (sums, exits) = (Sums::new(table.shape.order), Sums::new(1));
         Self {
             table,
             group,
             walker,
             numbers,
             waiting,
+            blocks: Vec::new(),
+            is_segmented: false,
+            is_wanted: true,
+            scout: Walker::default(),
             paths,
             callers,
             addresses,
@@ -67,36 +78,71 @@ impl<'a, const N: usize> Accumulator<'a, N> {
         }
     }
 
-    pub fn flush(&mut self) -> Result<(), Cause> {
-        let (channels, mut content) = (self.table.channels, self.table.write());
-        let mut before = Waiting::default();
-        for (index, visit) in self.waiting.drain(..).enumerate() {
-            let path = &self.paths[before.path..visit.path];
-            let callers = &self.callers[before.callers..visit.callers];
-            let addresses = &self.addresses[before.addresses..visit.addresses];
-            let block =
-                content.positions.place(&mut self.walker, path, callers, addresses, visit.last);
-            content.make_room(channels);
-            let placed = &mut content.positions.blocks[block];
-            placed.witness = placed.witness.min((visit.witness, self.group as u32));
-            let first = placed.first as usize;
-            let group = &mut content.groups[self.group];
-            group.visits[block] += visit.traces;
-            group.exits.add(block, &self.exits, index, 1);
-            group.samples.add(
-                first * channels,
-                &self.sums,
-                before.addresses * channels,
-                addresses.len() * channels,
-            );
-            before = visit;
+    /// Finds each waiting visit's block. Only new ones need the table to oneself.
+    fn locate(&mut self) -> Result<(), Cause> {
+        let Self { table, walker, waiting, paths, callers, addresses, blocks, .. } = self;
+        let before = |index: usize| index.checked_sub(1).map_or(Waiting::default(), |n| waiting[n]);
+        let path = |index: usize| &paths[before(index).path..waiting[index].path];
+        let content = table.read();
+        blocks.clear();
+        blocks
+            .extend((0..waiting.len()).map_while(|n| content.positions.index_of(walker, path(n))));
+        drop(content);
+        if blocks.len() < waiting.len() {
+            let mut content = table.write();
+            for (index, visit) in waiting.iter().enumerate().skip(blocks.len()) {
+                let callers = &callers[before(index).callers..visit.callers];
+                let addresses = &addresses[before(index).addresses..visit.addresses];
+                blocks.push(content.positions.place(
+                    walker,
+                    path(index),
+                    callers,
+                    addresses,
+                    visit.last,
+                ));
+            }
+            content.make_room().map_err(Cause::Stopped)?;
         }
+        Ok(())
+    }
+
+    pub fn flush(&mut self) -> Result<(), Cause> {
+        self.locate()?;
+        let (channels, content) = (self.table.shape.channels, self.table.read());
+        let (mut index, mut columns) = (0, 0);
+        for blocks in self.blocks.chunk_by(|a, b| a / BLOCKS_A_PAGE == b / BLOCKS_A_PAGE) {
+            let number = blocks[0] / BLOCKS_A_PAGE;
+            let mut page = content.takes(number).then(|| content.page(number));
+            for &block in blocks {
+                let (visit, place) = (&self.waiting[index], block % BLOCKS_A_PAGE);
+                if let Some(page) = page.as_deref_mut() {
+                    let (witness, group) =
+                        (&mut page.witnesses[place], &mut page.groups[self.group]);
+                    *witness = (*witness).min((visit.witness, self.group as u32));
+                    group.visits[place] += visit.traces;
+                    group.exits.add(place, &self.exits, index, 1);
+                    if content.held.contains(&number) {
+                        let to = (content.positions.blocks[block].first as usize - page.first)
+                            * channels;
+                        group.samples.add(
+                            to,
+                            &self.sums,
+                            columns,
+                            visit.addresses * channels - columns,
+                        );
+                    }
+                }
+                (index, columns) = (index + 1, visit.addresses * channels);
+            }
+        }
+        self.is_segmented = content.held.end != usize::MAX;
+        self.waiting.clear();
         self.paths.clear();
         self.callers.clear();
         self.addresses.clear();
         self.sums.resize(0);
         self.exits.resize(0);
-        self.table.check_size(&content)
+        Ok(())
     }
 }
 
@@ -113,6 +159,11 @@ impl<const N: usize> Sink<N> for Accumulator<'_, N> {
             (self.observed, self.chosen) = (visit.observed, Lanes::of(visit.observed));
             self.traces = visit.observed.count_ones();
         }
+        if self.is_segmented {
+            let content = self.table.read();
+            let block = content.positions.index_of(&mut self.scout, visit.path);
+            self.is_wanted = block.is_none_or(|n| content.held.contains(&(n / BLOCKS_A_PAGE)));
+        }
         self.paths.extend(visit.path);
         self.callers.extend(visit.callers);
         let last = &visit.block.slots[visit.block.slots.len() - 1].instruction;
@@ -128,11 +179,16 @@ impl<const N: usize> Sink<N> for Accumulator<'_, N> {
         Ok(())
     }
 
+    fn wants_samples(&self) -> bool {
+        self.is_wanted
+    }
+
     fn sample(&mut self, address: u32, samples: Samples<N>) {
         if self.channel == 0 {
             self.addresses.push(address);
         }
-        self.channel = if self.channel + 1 == self.table.channels { 0 } else { self.channel + 1 };
+        self.channel =
+            if self.channel + 1 == self.table.shape.channels { 0 } else { self.channel + 1 };
         let chosen = &self.chosen;
         match samples {
             Samples::Counts(counts) if self.observed == first(N) => {

@@ -6,7 +6,7 @@ use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::screen::{Limits, screen};
+use super::screen::{Limits, Screen};
 use super::welch::{self, Central, Powers, Tests};
 use crate::Matrix;
 
@@ -160,13 +160,15 @@ impl Columns {
         py: Python<'py>,
         groups: [usize; 2],
         limits: Limits,
-        curves: PyReadwriteArray2<f64>,
+        mut curves: PyReadwriteArray2<f64>,
     ) -> PyResult<Matrix<'py, f64>> {
-        screen(py, self.pairs(groups), &[1.0], limits, curves)
+        let mut screen = Screen::new(limits, curves.as_array_mut());
+        self.pairs(groups).enumerate().for_each(|(column, pair)| screen.add(column, 0, 1.0, &pair));
+        screen.finish(py)
     }
 
     fn peak(&self, groups: [usize; 2], fewest: u32) -> f64 {
-        welch::peak(self.order, fewest, self.pairs(groups))
+        self.pairs(groups).map(|pair| welch::peak(self.order, fewest, &pair)).fold(0.0, f64::max)
     }
 }
 

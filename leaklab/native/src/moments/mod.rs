@@ -2,6 +2,8 @@
 
 mod accumulator;
 mod columns;
+mod pages;
+mod pools;
 mod positions;
 mod screen;
 mod sums;
@@ -10,6 +12,7 @@ mod welch;
 
 pub use accumulator::Accumulator;
 pub use columns::Columns;
+pub use pools::Pools;
 pub use positions::{Placed, Positions, Walker};
 pub use table::Table;
 pub use welch::test_sums;

@@ -28,8 +28,6 @@ pub struct Placed {
     pub last: u32,
     /// An index into `Positions::call_paths`.
     pub call_path: u32,
-    /// The least (trace number, group) that reached it.
-    pub witness: (u32, u32),
 }
 
 /// Once deserialised, it serves only to be absorbed by another.
@@ -79,9 +77,13 @@ impl Positions {
         }
     }
 
-    pub fn find(&self, walker: &mut Walker, path: &[Level]) -> Option<&Placed> {
+    pub fn index_of(&self, walker: &mut Walker, path: &[Level]) -> Option<usize> {
         let node = walker.walk(path, |parent, level, likely| self.child(parent, level, likely))?;
-        self.blocks.get(self.nodes[node].block as usize)
+        Some(self.nodes[node].block).filter(|&block| block != NONE).map(|block| block as usize)
+    }
+
+    pub fn find(&self, walker: &mut Walker, path: &[Level]) -> Option<&Placed> {
+        self.index_of(walker, path).map(|block| &self.blocks[block])
     }
 
     /// The index of the block at `path`, which is added if it is new.
@@ -108,14 +110,7 @@ impl Positions {
             let call_path =
                 known.unwrap_or_else(|| *self.call_paths.entry(callers.to_vec()).or_insert(fresh));
             let (first, length) = (self.addresses.len() as u32, addresses.len() as u32);
-            self.blocks.push(Placed {
-                first,
-                ordered: 0,
-                length,
-                last,
-                call_path,
-                witness: (NONE, NONE),
-            });
+            self.blocks.push(Placed { first, ordered: 0, length, last, call_path });
             self.addresses.extend(addresses);
         }
         node.block as usize
@@ -135,7 +130,6 @@ impl Positions {
             let addresses = &other.addresses[theirs.first as usize..][..theirs.length as usize];
             let index =
                 self.place(&mut walker, &path, callers[&theirs.call_path], addresses, theirs.last);
-            self.blocks[index].witness = self.blocks[index].witness.min(theirs.witness);
             indices[node.block as usize] = index;
         }
         indices

@@ -37,6 +37,11 @@ impl Sums {
         self.high.resize(columns * self.width, 0);
     }
 
+    pub fn shrink(&mut self) {
+        self.low.shrink_to_fit();
+        self.high.shrink_to_fit();
+    }
+
     /// Adds `count` columns of `other`, from `from` on, to those from `to` on.
     pub fn add(&mut self, to: usize, other: &Sums, from: usize, count: usize) {
         let low = self.low[to..][..count].as_flattened_mut().iter_mut();

@@ -1,123 +1,99 @@
 //! The sums of every group of traces at every program position, shared by all threads.
+//!
+//! What reads the sums of samples sees only the pages that are held. It writes by position into
+//! arrays that the caller keeps from one segment to the next.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use emulation::Cause;
 use leakage_models::Source;
-use numpy::{PyArray1, PyArray2, PyReadwriteArray2};
+use numpy::{PyArray1, PyReadwriteArray2, PyReadwriteArray3};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use serde::{Deserialize, Serialize};
 
-use super::positions::Positions;
-use super::screen::{Limits, screen};
-use super::sums::Sums;
+use super::pages::{BLOCKS_A_PAGE, Content, Group, Page, Shape};
+use super::screen::{Limits, Screen};
 use super::welch::{self, Central, Tests};
 use crate::emulator::Model;
 use crate::{Matrix, matrix};
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Group {
-    /// By block.
-    pub visits: Vec<u32>,
-    /// By block: where its traces went next.
-    pub exits: Sums,
-    /// By position, then channel.
-    pub samples: Sums,
+/// One channel of one position.
+struct Column<'a> {
+    groups: &'a [Group],
+    block: usize,
+    index: usize,
+    /// In program order.
+    position: usize,
+    channel: usize,
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Content {
-    pub positions: Positions,
-    pub groups: Vec<Group>,
-}
-
-impl Content {
-    pub fn make_room(&mut self, channels: usize) {
-        let blocks = self.positions.blocks.len();
-        for group in self.groups.iter_mut().filter(|group| group.visits.len() < blocks) {
-            group.visits.resize(blocks, 0);
-            group.exits.resize(blocks);
-            group.samples.resize(self.positions.addresses.len() * channels);
-        }
-    }
-
-    fn absorb(&mut self, other: &Content, channels: usize) {
-        let indices = self.positions.absorb(&other.positions);
-        self.make_room(channels);
-        for (ours, theirs) in self.groups.iter_mut().zip(&other.groups) {
-            for (from, (&to, placed)) in indices.iter().zip(&other.positions.blocks).enumerate() {
-                ours.visits[to] += theirs.visits[from];
-                ours.exits.add(to, &theirs.exits, from, 1);
-                let [to, from, count] =
-                    [self.positions.blocks[to].first, placed.first, placed.length]
-                        .map(|positions| positions as usize * channels);
-                ours.samples.add(to, &theirs.samples, from, count);
-            }
-        }
-    }
-
-    fn blocks(&self) -> impl Iterator<Item = usize> {
-        self.positions.in_order.iter().map(|&block| block as usize)
-    }
-
-    /// The block and the column in `Group::samples` of each position and channel, in program order.
-    fn columns(&self, channels: usize) -> impl Iterator<Item = (usize, usize)> {
-        self.blocks().flat_map(move |block| {
-            let placed = &self.positions.blocks[block];
-            let (first, length) = (placed.first as usize, placed.length as usize);
-            (first * channels..(first + length) * channels).map(move |column| (block, column))
-        })
+impl Column<'_> {
+    #[inline(always)]
+    fn central(&self, group: usize) -> Central {
+        let group = &self.groups[group];
+        group.samples.central(self.index, group.visits[self.block].into())
     }
 
     #[inline(always)]
-    fn central(&self, group: usize, (block, column): (usize, usize)) -> Central {
-        let group = &self.groups[group];
-        group.samples.central(column, group.visits[block].into())
-    }
-
-    fn pairs(&self, groups: [usize; 2], channels: usize) -> impl Iterator<Item = [Central; 2]> {
-        self.columns(channels)
-            .map(move |place| [self.central(groups[0], place), self.central(groups[1], place)])
+    fn pair(&self, [a, b]: [usize; 2]) -> [Central; 2] {
+        [self.central(a), self.central(b)]
     }
 }
 
 #[pyclass(frozen)]
 pub struct Table {
-    pub(super) order: usize,
-    pub(super) channels: usize,
+    pub(super) shape: Shape,
     /// Samples that are not plain counts are multiplied by this and rounded.
     #[pyo3(get)]
     pub(super) scale: f64,
     /// What one unit of each channel's sums is worth.
     units: Vec<f64>,
-    budget: usize,
     content: RwLock<Content>,
 }
 
 impl Table {
+    pub(super) fn read(&self) -> RwLockReadGuard<'_, Content> {
+        self.content.read().expect("no worker panicked")
+    }
+
     pub(super) fn write(&self) -> RwLockWriteGuard<'_, Content> {
         self.content.write().expect("no worker panicked")
     }
 
     pub fn ordered(&self) -> RwLockReadGuard<'_, Content> {
         self.write().positions.order();
-        self.content.read().expect("no worker panicked")
+        self.read()
     }
 
-    pub(super) fn check_size(&self, content: &Content) -> Result<(), Cause> {
-        let group = &content.groups[0];
-        let per_group =
-            group.samples.columns() * group.samples.bytes_per_column() + group.visits.len() * 20;
-        if content.positions.bytes() + content.groups.len() * per_group <= self.budget {
-            return Ok(());
+    #[inline(always)]
+    fn each_column(&self, content: &Content, pages: Range<usize>, mut take: impl FnMut(Column)) {
+        let channels = self.shape.channels;
+        for index in pages {
+            let page = content.page(index);
+            for (block, placed) in content.blocks_of(index).iter().enumerate() {
+                let mut index = (placed.first as usize - page.first) * channels;
+                for position in (placed.ordered as usize..).take(placed.length as usize) {
+                    for channel in 0..channels {
+                        take(Column { groups: &page.groups, block, index, position, channel });
+                        index += 1;
+                    }
+                }
+            }
         }
-        Err(Cause::Stopped(format!(
-            "the sums outgrew {} MiB after {} program positions; choose a shorter window, or raise --memory",
-            self.budget >> 20,
-            content.positions.addresses.len(),
-        )))
+    }
+
+    #[inline(always)]
+    fn each_held_column(&self, take: impl FnMut(Column)) {
+        let content = self.ordered();
+        self.each_column(&content, content.held_pages(), take);
+    }
+
+    /// In program order, given each block's page, its place in that, and its index.
+    fn by_block<T>(&self, take: impl Fn(&Content, &Page, usize, usize) -> T) -> Vec<T> {
+        let content = self.ordered();
+        let (pages, blocks) = (content.all_pages(), content.positions.in_order.iter());
+        let blocks = blocks.map(|&block| block as usize);
+        blocks.map(|n| take(&content, &pages[n / BLOCKS_A_PAGE], n % BLOCKS_A_PAGE, n)).collect()
     }
 }
 
@@ -138,163 +114,142 @@ impl Table {
         let units = (0..model.channels())
             .map(|channel| if counts(channel) { 1.0 } else { 1.0 / scale })
             .collect();
-        let group = Group { visits: Vec::new(), exits: Sums::new(1), samples: Sums::new(order) };
-        let content =
-            RwLock::new(Content { positions: Positions::default(), groups: vec![group; groups] });
-        Self { order, channels: model.channels(), scale, units, budget, content }
+        let shape = Shape { order, channels: model.channels(), groups, budget };
+        Self { shape, scale, units, content: RwLock::new(Content::new(shape)) }
     }
 
     fn to_bytes(&self) -> Vec<u8> {
-        postcard::to_allocvec(&*self.write()).expect("plain data")
+        self.read().to_bytes()
     }
 
     /// Adds the sums of a table that MUST have been made with the same arguments.
     fn absorb(&self, bytes: &[u8]) -> PyResult<()> {
-        let other =
-            postcard::from_bytes(bytes).map_err(|e| PyValueError::new_err(e.to_string()))?;
-        let mut content = self.write();
-        content.absorb(&other, self.channels);
-        self.check_size(&content).map_err(|cause| crate::raise(cause.into()))
+        self.write().absorb(bytes).map_err(PyValueError::new_err)
+    }
+
+    /// The first and the end page of each, the held one first. MUST be asked before `hold`.
+    fn segments(&self) -> Vec<(usize, usize)> {
+        self.read().segments().into_iter().map(|pages| (pages.start, pages.end)).collect()
+    }
+
+    fn hold(&self, start: usize, end: usize) {
+        self.write().hold(start..end);
     }
 
     /// The instruction behind each position.
     fn addresses<'py>(&self, py: Python<'py>) -> Vector<'py> {
-        let content = self.ordered();
-        PyArray1::from_iter(
-            py,
-            content.columns(1).map(|(_, column)| content.positions.addresses[column]),
-        )
+        let positions = &self.ordered().positions;
+        let mut addresses = Vec::with_capacity(positions.addresses.len());
+        for block in positions.in_order.iter().map(|&block| &positions.blocks[block as usize]) {
+            addresses.extend(&positions.addresses[block.first as usize..][..block.length as usize]);
+        }
+        PyArray1::from_vec(py, addresses)
     }
 
     /// For each block: its positions, its last address, its call path, and its witness's trace
     /// number and group. Then the call paths.
     fn blocks<'py>(&self, py: Python<'py>) -> PyResult<(Matrix<'py, u32>, Vec<Vec<u32>>)> {
-        let content = self.ordered();
+        let rows = self.by_block(|content, page, place, block| {
+            let (placed, (number, group)) =
+                (&content.positions.blocks[block], page.witnesses[place]);
+            [placed.length, placed.last, placed.call_path, number, group]
+        });
+        let (content, count) = (self.read(), rows.len());
         let mut call_paths: Vec<_> = content.positions.call_paths.iter().collect();
         call_paths.sort_by_key(|&(_, &index)| index);
-        let placed = content.blocks().map(|block| &content.positions.blocks[block]);
-        let rows = placed.flat_map(|b| [b.length, b.last, b.call_path, b.witness.0, b.witness.1]);
-        let rows = matrix(py, rows.collect(), [content.positions.blocks.len(), 5])?;
+        let rows = matrix(py, rows.into_flattened(), [count, 5])?;
         Ok((rows, call_paths.into_iter().map(|(path, _)| path.clone()).collect()))
     }
 
     /// By block.
     fn visits<'py>(&self, py: Python<'py>, group: usize) -> Vector<'py> {
-        let content = self.ordered();
-        PyArray1::from_iter(py, content.blocks().map(|block| content.groups[group].visits[block]))
-    }
-
-    /// The mean and the variance, each by position and channel.
-    fn spread<'py>(
-        &self,
-        py: Python<'py>,
-        group: usize,
-    ) -> PyResult<(Matrix<'py, f64>, Matrix<'py, f64>)> {
-        let content = self.ordered();
-        let (means, variances) = content
-            .columns(self.channels)
-            .map(|place| {
-                let (central, unit) =
-                    (content.central(group, place), self.units[place.1 % self.channels]);
-                (central.mean * unit, central.moments[2] * unit * unit)
-            })
-            .unzip();
-        let shape = [content.positions.addresses.len(), self.channels];
-        Ok((matrix(py, means, shape)?, matrix(py, variances, shape)?))
-    }
-
-    fn test<'py>(&self, py: Python<'py>, groups: [usize; 2]) -> PyResult<Tests<'py>> {
-        let content = self.ordered();
-        let shape = [self.order, self.channels, content.positions.addresses.len()];
-        welch::test_all(py, shape, content.pairs(groups, self.channels))
-    }
-
-    fn screen<'py>(
-        &self,
-        py: Python<'py>,
-        groups: [usize; 2],
-        limits: Limits,
-        curves: PyReadwriteArray2<f64>,
-    ) -> PyResult<Matrix<'py, f64>> {
-        screen(py, self.ordered().pairs(groups, self.channels), &self.units, limits, curves)
-    }
-
-    /// By position and channel: whether any two traces differ there, in whichever groups.
-    fn varies<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<bool>>> {
-        let content = self.ordered();
-        let varies = content.columns(self.channels).map(|place| {
-            let all = (0..content.groups.len()).map(|group| content.central(group, place));
-            let mut mean = None;
-            let mut visited = all.filter(|central| central.count > 0.0);
-            visited.any(|each| each.moments[2] > 0.0 || *mean.get_or_insert(each.mean) != each.mean)
-        });
-        matrix(py, varies.collect(), [content.positions.addresses.len(), self.channels])
-    }
-
-    /// The greatest variance of any sample.
-    fn widest(&self, group: usize) -> f64 {
-        let content = self.ordered();
-        let variances = content.columns(self.channels).map(|place| {
-            content.central(group, place).moments[2] * self.units[place.1 % self.channels].powi(2)
-        });
-        variances.fold(0.0, f64::max)
+        PyArray1::from_vec(py, self.by_block(|_, page, place, _| page.groups[group].visits[place]))
     }
 
     /// By block: a digest of its position, which is the same in any table.
     fn digests<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<u64>> {
-        let content = self.ordered();
-        let digests = content.positions.digests();
-        PyArray1::from_iter(py, content.blocks().map(|block| digests[block]))
-    }
-
-    fn peak(&self, groups: [usize; 2], fewest: u32) -> f64 {
-        welch::peak(self.order, fewest, self.ordered().pairs(groups, self.channels))
+        let digests = self.read().positions.digests();
+        PyArray1::from_vec(py, self.by_block(|_, _, _, block| digests[block]))
     }
 
     /// Tests, for each block, where its traces went next.
     fn test_branches<'py>(&self, py: Python<'py>, groups: [usize; 2]) -> PyResult<Tests<'py>> {
         let content = self.ordered();
-        let central =
-            |group: &Group, block: usize| group.exits.central(block, group.visits[block].into());
-        let pairs = content
-            .blocks()
-            .map(|block| groups.map(|group| central(&content.groups[group], block)));
-        welch::test_all(py, [1, 1, content.positions.blocks.len()], pairs)
+        let (pages, blocks) = (content.all_pages(), &content.positions.in_order);
+        let pairs = blocks.iter().map(|&block| block as usize).map(|block| {
+            let (page, place) = (&pages[block / BLOCKS_A_PAGE], block % BLOCKS_A_PAGE);
+            let groups = groups.map(|group| &page.groups[group]);
+            groups.map(|group| group.exits.central(place, group.visits[place].into()))
+        });
+        welch::test_all(py, [1, 1, blocks.len()], pairs)
     }
 
-    /// Merges, for each instruction, the positions that a group visited fewer than `fewest` times.
-    /// Gives their addresses, the visits of the rarer group, and the tests.
-    fn test_pools<'py>(
+    /// Writes the mean and the variance, each by position and channel.
+    fn spread(&self, group: usize, mut out: PyReadwriteArray3<f64>) {
+        let mut out = out.as_array_mut();
+        self.each_held_column(|column| {
+            let (central, unit) = (column.central(group), self.units[column.channel]);
+            out[[0, column.position, column.channel]] = central.mean * unit;
+            out[[1, column.position, column.channel]] = central.moments[2] * unit * unit;
+        });
+    }
+
+    /// Writes t and its evidence, each by order, channel and position.
+    fn test(
+        &self,
+        groups: [usize; 2],
+        mut t: PyReadwriteArray3<f64>,
+        mut z: PyReadwriteArray3<f32>,
+    ) {
+        let (mut t, mut z) = (t.as_array_mut(), z.as_array_mut());
+        self.each_held_column(|column| {
+            let [a, b] = column.pair(groups);
+            for order in 1..=self.shape.order {
+                let place = [order - 1, column.channel, column.position];
+                (t[place], z[place]) = welch::test(&a, &b, order);
+            }
+        });
+    }
+
+    /// Of held pages alone.
+    fn screen<'py>(
         &self,
         py: Python<'py>,
         groups: [usize; 2],
-        fewest: u32,
-    ) -> PyResult<(Vec<u32>, Vec<u64>, Tests<'py>)> {
-        let (content, channels) = (self.ordered(), self.channels);
-        let groups = groups.map(|group| &content.groups[group]);
-        let mut empty = (0, Sums::new(self.order));
-        empty.1.resize(channels);
-        let mut pools = BTreeMap::new();
-        let rare =
-            |&(block, _): &(usize, usize)| groups.iter().any(|group| group.visits[block] < fewest);
-        for (block, position) in content.columns(1).filter(rare) {
-            let pool = pools
-                .entry(content.positions.addresses[position])
-                .or_insert_with(|| [empty.clone(), empty.clone()]);
-            for ((visits, sums), group) in pool.iter_mut().zip(groups) {
-                *visits += u64::from(group.visits[block]);
-                sums.add(0, &group.samples, position * channels, channels);
-            }
-        }
-        let pairs = pools.values().flat_map(|pool| {
-            (0..channels)
-                .map(|channel| pool.each_ref().map(|(visits, sums)| sums.central(channel, *visits)))
+        limits: Limits,
+        mut curves: PyReadwriteArray2<f64>,
+        pages: (usize, usize),
+    ) -> PyResult<Matrix<'py, f64>> {
+        let mut screen = Screen::new(limits, curves.as_array_mut());
+        self.each_column(&self.ordered(), pages.0..pages.1, |column| {
+            let unit = self.units[column.channel];
+            screen.add(column.position, column.channel, unit, &column.pair(groups));
         });
-        let tests = welch::test_all(py, [self.order, channels, pools.len()], pairs)?;
-        Ok((
-            pools.keys().copied().collect(),
-            pools.values().map(|[a, b]| a.0.min(b.0)).collect(),
-            tests,
-        ))
+        screen.finish(py)
+    }
+
+    /// Writes, by position and channel, whether any two traces differ there, in whichever groups.
+    /// Gives each group's greatest variance.
+    fn summarise(&self, mut varies: PyReadwriteArray2<bool>) -> Vec<f64> {
+        let (mut varies, mut widest) = (varies.as_array_mut(), vec![0f64; self.shape.groups]);
+        self.each_held_column(|column| {
+            let (mut mean, mut differs) = (None, false);
+            for (group, widest) in widest.iter_mut().enumerate() {
+                let each = column.central(group);
+                *widest = widest.max(each.moments[2] * self.units[column.channel].powi(2));
+                differs |= each.count > 0.0
+                    && (each.moments[2] > 0.0 || *mean.get_or_insert(each.mean) != each.mean);
+            }
+            varies[[column.position, column.channel]] = differs;
+        });
+        widest
+    }
+
+    fn peak(&self, groups: [usize; 2], fewest: u32) -> f64 {
+        let (content, mut peak) = (self.read(), 0f64);
+        self.each_column(&content, content.held_pages(), |column| {
+            peak = peak.max(welch::peak(self.shape.order, fewest, &column.pair(groups)));
+        });
+        peak
     }
 }

@@ -57,6 +57,7 @@ impl Central {
 
     /// The mean and variance of the traces as Schneider and Moradi prepare them for this order
     /// ("Leakage Assessment Methodology"): as they are, centred and squared, or standardised and cubed.
+    #[inline(always)]
     fn prepared(&self, order: usize) -> (f64, f64) {
         let m = &self.moments;
         match order {
@@ -69,6 +70,7 @@ impl Central {
 }
 
 /// NaN if a group has fewer than two values, and infinite for different constants.
+#[inline(always)]
 pub fn t(a: &Central, b: &Central, order: usize) -> f64 {
     if a.count < 2.0 || b.count < 2.0 {
         return f64::NAN;
@@ -108,6 +110,12 @@ pub fn evidence(a: &Central, b: &Central, order: usize) -> f64 {
     contrast.abs() / (spread * (total - 1.0) / (total - harmonic)).sqrt()
 }
 
+/// t and its evidence.
+pub fn test(a: &Central, b: &Central, order: usize) -> (f64, f32) {
+    let t = t(a, b, order);
+    (t, if t == 0.0 { 0.0 } else { evidence(a, b, order) as f32 })
+}
+
 /// t and its evidence, each by order, channel and column.
 pub type Tests<'py> = (Bound<'py, PyArray3<f64>>, Bound<'py, PyArray3<f32>>);
 
@@ -123,19 +131,17 @@ pub fn test_all(
     for (index, [a, b]) in pairs.enumerate() {
         for order in 1..=orders {
             let place = ((order - 1) * channels + index % channels) * columns + index / channels;
-            ts[place] = t(&a, &b, order);
-            if ts[place] != 0.0 {
-                zs[place] = evidence(&a, &b, order) as f32;
-            }
+            (ts[place], zs[place]) = test(&a, &b, order);
         }
     }
     Ok((PyArray1::from_vec(py, ts).reshape(shape)?, PyArray1::from_vec(py, zs).reshape(shape)?))
 }
 
-/// The largest finite |t| among pairs that both have `fewest` values.
-pub fn peak(orders: usize, fewest: u32, pairs: impl Iterator<Item = [Central; 2]>) -> f64 {
-    let common = pairs.filter(|[a, b]| a.count.min(b.count) >= fewest.into());
-    let sizes = common.flat_map(|[a, b]| (1..=orders).map(move |order| t(&a, &b, order).abs()));
+/// The largest finite |t| of any order, if both groups have `fewest` values.
+#[inline(always)]
+pub fn peak(orders: usize, fewest: u32, [a, b]: &[Central; 2]) -> f64 {
+    let orders = if a.count.min(b.count) >= fewest.into() { orders } else { 0 };
+    let sizes = (1..=orders).map(|order| t(a, b, order).abs());
     sizes.filter(|size| size.is_finite()).fold(0.0, f64::max)
 }
 
