@@ -17,7 +17,7 @@ RATES = {
     "decapsulation": Workload(DECAPS, 40_000),
     "shuffled decapsulation": Workload("mlkem768/shuffled:decaps", 20_000),
     "masked decapsulation": Workload(MASKED, 10_000),
-    "BN254 pairing": Workload("bn254/plain:pairing", 4000),
+    "BN254 pairing": Workload("bn254/plain:pairing", 10_000),
     "table-based AES": Workload("aes128/plain:encrypt", 1_000_000),
     "Keccak": Workload(str(_HERE / "keccak" / "permute.toml"), 500_000),
     "a user's code": Workload(str(_HERE / "user" / "decode.toml"), 500_000),
@@ -27,7 +27,10 @@ RATES = {
     "decryption at order 3": Workload(DECRYPT, 20_000, {"order": 3}),
     "decryption under ELMO": Workload(DECRYPT, 10_000, {"model": "elmo"}),
     "bivariate test": Workload(
-        "mlkem-gadgets/masked:encode", 10_000, {"order": 2, "bivariate": True, "distance": 1000}
+        "mlkem-gadgets/masked:encode", 10_000, {"order": 2, "bivariate": True}
+    ),
+    "bivariate test of all near pairs": Workload(
+        "mlkem-gadgets/masked:encode", 2000, {"order": 2, "bivariate": True, "distance": 1000}
     ),
     "square-and-multiply": Workload("bn254/square-and-multiply:random-scalar", 2000),
     "the gate on masked decryption": Workload("mlkem768/masked:decrypt", 4096, verb="check"),

@@ -73,8 +73,8 @@ struct Ledger<const N: usize> {
     /// The present instruction, and the choices that name it.
     address: u32,
     choices: Vec<usize>,
-    /// By component, and register or latch.
-    places: FxHashMap<(&'static str, u32), Origin<N>>,
+    /// By where the component's name lies, which is quick to hash, and by register or latch.
+    places: FxHashMap<(usize, u32), Origin<N>>,
     /// By the address of a byte.
     cells: FxHashMap<u32, Origin<N>>,
     meetings: Vec<Meeting>,
@@ -104,7 +104,7 @@ impl<const N: usize> Ledger<N> {
                 }
             }
         } else if let Bits::Differing(..) = bits {
-            let origin = self.places.entry((component, place)).or_default();
+            let origin = self.places.entry((component.as_ptr().addr(), place)).or_default();
             earlier = origin.of(lane);
             origin.set(lanes, self.address);
         }

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from leaklab._assessment.simulated_campaign import SimulatedCampaign
 from leaklab._assessment.sums import Column, PositionSums, Reals
-from leaklab._simulation.bench import Bench, open_bench
+from leaklab._simulation.bench import BATCH, Bench, open_bench
 
 #: For each group, and again for group 0: several times the terms that may explain a sample.
-_TRACES, _MORE_TRACES = 32, 512
+_TRACES, _MORE_TRACES = 32, 480
 _MOST_BYTES, _MOST_COLUMNS = 4096, 20_000
 _EXACT = 1e-6
 
@@ -46,14 +46,18 @@ def _shown(
     found = (each.tolist() for each in np.unique(addresses, return_index=True, return_counts=True))
     visits = {a: (at, count) for a, at, count in zip(*found, strict=True) if a in leaking}
     first = {a: columns(a, [visits[a][0]]) for a in sorted(visits, key=visits.__getitem__)}
-    left = [address for address, possible in explainer.outputs_of(first).items() if possible]
+    left = [
+        address
+        for address, possible in explainer.outputs_of(first, is_final=False).items()
+        if possible
+    ]
     totals = itertools.accumulate(visits[a][1] * len(leaking[a]) for a in left)
     left = [a for a, total in zip(left, totals, strict=True) if total <= _MOST_COLUMNS]
     whole = defaultdict[int, list[Column]](list)
     for position in np.flatnonzero(np.isin(addresses, left)).tolist():
         address = int(addresses[position])
         whole[address] += columns(address, [position])
-    shown = explainer.outputs_of(whole, must_vary=True)
+    shown = explainer.outputs_of(whole, is_final=True)
     return {address: possible[0] for address, possible in shown.items() if possible}
 
 
@@ -73,40 +77,44 @@ def _terms(output: NDArray[np.uint8]) -> Iterator[Reals]:
 
 class _Explainer:
     def __init__(self, campaign: SimulatedCampaign, bench: Bench, names: Sequence[str]) -> None:
-        self._campaign, self._bench, classes = campaign, bench, campaign.classes
+        self._campaign, self._bench, self._names = campaign, bench, names
         few, more = (np.arange(2 * count, dtype=np.uint32) for count in (_TRACES, _MORE_TRACES))
-        self._batches = [batch for group, batch in classes.batches(few) if group]
-        self._batches += [batch for group, batch in classes.batches(more) if not group]
-        after = [bench.outputs_of(classes.population, batch) for batch in self._batches]
-        self._probes = {
-            name: _probes(np.concatenate([values[name] for values in after])) for name in names
-        }
+        batches = [batch for group, batch in campaign.classes.batches(few) if group]
+        batches += [batch for _, batch in campaign.classes.batches(more, [0])]
+        self._numbers, self._rows = map(np.concatenate, zip(*batches, strict=True))
 
     def outputs_of(
-        self, columns: dict[int, list[Column]], *, must_vary: bool = False
+        self, columns: dict[int, list[Column]], *, is_final: bool
     ) -> dict[int, list[str]]:
-        """By address, the outputs that explain all of its columns."""
+        """By address, the outputs that explain all of its columns.
+
+        Until it `is_final`, one batch of traces serves to rule most out.
+        """
         flat, campaign = [column for own in columns.values() for column in own], self._campaign
         if not flat:
             return {}
-        samples = np.concatenate(
-            [
-                campaign.positions.gather(batch, flat, campaign.rare, self._bench)
-                for batch in self._batches
-            ]
+        some = slice(None) if is_final else slice(-BATCH, None)
+        batch = self._numbers[some], self._rows[some]
+        after, samples = campaign.positions.gather_on(
+            self._bench.emulator, batch, flat, campaign.rare
         )
+        outputs = campaign.classes.population.unpack(after)
         limit = _EXACT * (1 + np.abs(samples).max(axis=0))
         explained = {
-            name: (np.abs(probes @ samples).max(axis=1) < limit).any(axis=0)
-            for name, probes in self._probes.items()
+            name: _is_explained(_probes(outputs[name]), samples, limit) for name in self._names
         }
         varies = np.ptp(samples, axis=0) > 0
         ends = list(itertools.accumulate(map(len, columns.values()), initial=0))
         return {
             address: [name for name, holds in explained.items() if holds[start:end].all()]
             for address, (start, end) in zip(columns, itertools.pairwise(ends), strict=True)
-            if varies[start:end].any() or not must_vary
+            if varies[start:end].any() or not is_final
         }
+
+
+def _is_explained(probes: Reals, samples: Reals, limit: Reals) -> NDArray[np.bool_]:
+    parts = (probes.reshape(-1, len(samples)) @ samples).reshape(*probes.shape[:2], -1)
+    return np.asarray((np.abs(parts).max(axis=1) < limit).any(axis=0))
 
 
 def _probes(output: NDArray[np.uint8]) -> Reals:

@@ -150,14 +150,18 @@ class PositionSums:
     def names(self) -> Names:
         return Names(self.table.digests(), self.blocks[0][:, 0].copy())
 
-    def gather(
+    def gather(self, batch: Batch, columns: Sequence[Column], rare: NDArray[np.bool_]) -> Reals:
+        """Each trace's mean in each of these distinct columns, or NaN where it has no sample."""
+        return self.gather_on(self._emulator, batch, columns, rare)[1]
+
+    def gather_on(
         self,
+        emulator: _native.Emulator,
         batch: Batch,
         columns: Sequence[Column],
         rare: NDArray[np.bool_],
-        bench: Bench | None = None,
-    ) -> Reals:
-        """Each trace's mean in each of these distinct columns, or NaN where it has no sample."""
+    ) -> tuple[NDArray[np.uint8], Reals]:
+        """First gives the buffers after each call."""
         by_position = np.full((len(rare), len(self.channels)), -1, np.int32)
         pools = {}
         for index, (position, address, channel) in enumerate(columns):
@@ -166,8 +170,8 @@ class PositionSums:
             else:
                 by_position[position, channel] = index
         chosen = (len(columns), by_position, rare)
-        emulator = bench.emulator if bench else self._emulator
-        return emulator.gather(batch, self.model, self.table, chosen, pools)
+        (after, _), means = emulator.gather(batch, self.model, self.table, chosen, pools)
+        return after, means
 
     def witnesses(self) -> set[tuple[int, int]]:
         """The (trace number, group) of a few traces that between them reach every block."""

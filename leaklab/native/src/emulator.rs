@@ -172,10 +172,10 @@ task!(Accumulate { spec: Arc<Spec>, model: Model, table: Table, group: usize } |
     Ok(outcomes)
 });
 
-task!(Gather { spec: Arc<Spec>, model: Model, selection: Selection<'a> } |engine, traces| -> f64 {
+task!(Gather { spec: Arc<Spec>, model: Model, selection: Selection<'a> } |engine, traces| -> (Vec<Outcome>, Vec<f64>) {
     let mut gatherer = Gatherer::new(selection);
-    model.0.watch(spec, &mut gatherer, |probe| engine.run(traces, probe))?;
-    Ok(gatherer.means())
+    let done = model.0.watch(spec, &mut gatherer, |probe| engine.run(traces, probe))?;
+    Ok(vec![(done, gatherer.means())])
 });
 
 task!(Explain { model: Model, positions: Positions, chosen: [u32] } |engine, traces| -> MeetingRow {
@@ -390,7 +390,7 @@ impl Emulator {
         table: &Table,
         columns: (usize, PyReadonlyArray2<i32>, PyReadonlyArray1<bool>),
         pools: std::collections::HashMap<(u32, usize), usize>,
-    ) -> PyResult<Matrix<'py, f64>> {
+    ) -> PyResult<(Outcomes<'py>, Matrix<'py, f64>)> {
         let sums = table.ordered();
         let selection = Selection {
             positions: &sums.positions,
@@ -400,8 +400,9 @@ impl Emulator {
             rare: columns.2.as_slice()?,
             pools: FxHashMap::from_iter(pools),
         };
-        let means = self.run(py, &batch, Gather::new(&self.spec, model, &selection))?;
-        matrix(py, means, [batch.0.len(), columns.0])
+        let batches = self.run(py, &batch, Gather::new(&self.spec, model, &selection))?;
+        let (done, means): (Vec<_>, Vec<_>) = batches.into_iter().unzip();
+        Ok((outcomes(py, done.concat())?, matrix(py, means.concat(), [batch.0.len(), columns.0])?))
     }
 
     /// The transitions at `positions`, which MUST ascend.

@@ -155,6 +155,12 @@ impl Sums {
         }
     }
 
+    /// The sum of a column and that of its squares, rounded.
+    #[inline(always)]
+    pub fn roughly(&self, column: usize) -> [f64; 2] {
+        self.low[column].map(|sum| sum as f64)
+    }
+
     /// The moments of a column that holds `count` values.
     #[inline(always)]
     pub fn central(&self, column: usize, count: u64) -> Central {

@@ -34,6 +34,20 @@ impl Column<'_> {
         group.samples.central(self.index, group.visits[self.block].into())
     }
 
+    /// Whether the first-order |t| is well under `bound`. It spares the divisions of the exact test.
+    #[inline(always)]
+    fn is_surely_below(&self, groups: [usize; 2], bound: f64) -> bool {
+        let [(n, [a, aa]), (m, [b, bb])] = groups.map(|group| {
+            let group = &self.groups[group];
+            (f64::from(group.visits[self.block]), group.samples.roughly(self.index))
+        });
+        // Both sides of the comparison are times (n m)^3.
+        let (gap, spreads) = (a * m - b * n, [aa * n - a * a, bb * m - b * b]);
+        let error = spreads[0] * m * m * m + spreads[1] * n * n * n;
+        let is_accurate = spreads[0] + spreads[1] > 1e-9 * (aa * n + bb * m);
+        gap == 0.0 || is_accurate && gap * gap * n * m < 0.98 * bound * bound * error
+    }
+
     #[inline(always)]
     fn pair(&self, [a, b]: [usize; 2]) -> [Central; 2] {
         [self.central(a), self.central(b)]
@@ -248,7 +262,9 @@ impl Table {
     fn peak(&self, groups: [usize; 2], fewest: u32) -> f64 {
         let (content, mut peak) = (self.read(), 0f64);
         self.each_column(&content, content.held_pages(), |column| {
-            peak = peak.max(welch::peak(self.shape.order, fewest, &column.pair(groups)));
+            if self.shape.order > 1 || !column.is_surely_below(groups, peak) {
+                peak = peak.max(welch::peak(self.shape.order, fewest, &column.pair(groups)));
+            }
         });
         peak
     }
