@@ -153,7 +153,7 @@ task!(Measure { spec: Arc<Spec> } |engine, traces| -> usize {
 task!(Record { spec: Arc<Spec>, model: Model } |engine, traces| -> (Outcome, Recording) {
     let mut recorder = Recorder::default();
     let outcomes = model.0.watch(spec, &mut recorder, |probe| engine.run(traces, probe))?;
-    Ok(outcomes.into_iter().zip(recorder.traces).collect())
+    Ok(outcomes.into_iter().zip(recorder.finish()).collect())
 });
 
 task!(Follow { spec: Arc<Spec>, model: Model, steps: Range<usize> } |engine, traces| -> (Outcome, Timeline) {

@@ -1,6 +1,6 @@
 //! Sinks that keep each trace's samples: all of them in time order, or chosen positions.
 
-use emulation::lanes::{Mask, each};
+use emulation::lanes::{Lanes, Mask, each};
 use emulation::{Cause, Trace, Visit};
 use leakage_models::{Samples, Sink};
 use rustc_hash::FxHashMap;
@@ -17,33 +17,62 @@ pub struct Recording {
     pub path: u64,
 }
 
+/// Samples wait in rows, so that each trace is given several cache lines of them at once.
+const WAITING_ROWS: usize = 32;
+
 #[derive(Default)]
-pub struct Recorder {
-    pub traces: Vec<Recording>,
-    observed: Vec<usize>,
+pub struct Recorder<const N: usize> {
+    traces: Vec<Recording>,
+    observed: Mask,
+    paths: Lanes<N, u64>,
+    rows: [Lanes<N, f64>; WAITING_ROWS],
+    waiting: usize,
 }
 
-impl<const N: usize> Sink<N> for Recorder {
+impl<const N: usize> Recorder<N> {
+    fn flush(&mut self) {
+        let rows = &self.rows[..std::mem::take(&mut self.waiting)];
+        for lane in each(self.observed) {
+            self.traces[lane].samples.extend(rows.iter().map(|row| row[lane]));
+        }
+    }
+
+    pub fn finish(mut self) -> Vec<Recording> {
+        self.flush();
+        self.traces.iter_mut().zip(*self.paths).for_each(|(trace, path)| trace.path = path);
+        self.traces
+    }
+}
+
+impl<const N: usize> Sink<N> for Recorder<N> {
     fn start(&mut self, traces: &[Trace]) {
         self.traces = vec![Recording::default(); traces.len()];
     }
 
     fn enter(&mut self, visit: &Visit) -> Result<(), Cause> {
-        self.observed.clear();
-        self.observed.extend(each(visit.observed));
-        for &lane in &self.observed {
-            let path = &mut self.traces[lane].path;
-            *path = (path.rotate_left(23) ^ u64::from(visit.block.address))
-                .wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        if visit.observed != self.observed {
+            self.flush();
+            self.observed = visit.observed;
         }
+        let address = u64::from(visit.block.address);
+        self.paths.update_where(visit.observed, |_, path| {
+            (path.rotate_left(23) ^ address).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+        });
         Ok(())
     }
 
     fn sample(&mut self, address: u32, samples: Samples<N>) {
-        for &lane in &self.observed {
-            self.traces[lane].samples.push(samples.get(lane));
+        let row = &mut self.rows[self.waiting];
+        match samples {
+            Samples::Counts(counts) => row.set(|i| f64::from(counts[i] as i32)),
+            Samples::Same(count) => row.splat(count.into()),
+            Samples::Real(values) => row.set(|i| values[i]),
         }
-        if self.observed[0] == 0 {
+        self.waiting += 1;
+        if self.waiting == WAITING_ROWS {
+            self.flush();
+        }
+        if self.observed & 1 == 1 {
             self.traces[0].addresses.push(address);
         }
     }

@@ -1,6 +1,6 @@
 //! How often each single word or transition has each number of bits, in two groups of traces.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use emulation::lanes::WIDE;
 use emulation::{Engine, Fault, Trace, Visit, simd};
@@ -15,8 +15,14 @@ use crate::moments::{Positions, Table};
 use crate::workers::Task;
 use crate::{Matrix, matrix};
 
-/// Histograms kept between two takings of the lock.
+/// Histograms that a thread keeps before it adds them.
 const BUFFERED: usize = 512;
+/// Runs of positions take the locks in turn, so that threads seldom meet.
+const STRIPES: usize = 32;
+
+fn stripe(key: Key) -> usize {
+    (key >> 24) as usize % STRIPES
+}
 
 #[derive(Default)]
 struct Content {
@@ -48,7 +54,13 @@ impl Content {
 pub struct Histograms {
     /// By position.
     wanted: Vec<Components>,
-    content: Mutex<Content>,
+    stripes: [Mutex<Content>; STRIPES],
+}
+
+impl Histograms {
+    fn lock(&self, stripe: usize) -> MutexGuard<'_, Content> {
+        self.stripes[stripe].lock().expect("no worker panicked")
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -64,25 +76,28 @@ struct Filler<'a> {
     cursor: Cursor<'a>,
     position: usize,
     waiting: Vec<(Key, Bins)>,
-    last: usize,
+    last: [usize; STRIPES],
 }
 
 impl Filler<'_> {
     fn flush(&mut self) {
-        let mut content = self.filling.histograms.content.lock().expect("no worker panicked");
-        let (waiting, side, mut last) = (&self.waiting, self.filling.side, self.last);
-        self.last = simd::run::<WIDE, _, _>(
-            &mut *content,
-            #[inline(always)]
-            move |content| {
-                for &(key, Bins(bins)) in waiting {
-                    last = content.slot(key, last);
-                    let counts = &mut content.counts[side][last];
-                    *counts = std::array::from_fn(|bin| counts[bin] + u32::from(bins[bin]));
-                }
-                last
-            },
-        );
+        for waiting in self.waiting.chunk_by(|a, b| stripe(a.0) == stripe(b.0)) {
+            let stripe = stripe(waiting[0].0);
+            let mut content = self.filling.histograms.lock(stripe);
+            let (side, mut last) = (self.filling.side, self.last[stripe]);
+            self.last[stripe] = simd::run::<WIDE, _, _>(
+                &mut *content,
+                #[inline(always)]
+                move |content| {
+                    for &(key, Bins(bins)) in waiting {
+                        last = content.slot(key, last);
+                        let counts = &mut content.counts[side][last];
+                        *counts = std::array::from_fn(|bin| counts[bin] + u32::from(bins[bin]));
+                    }
+                    last
+                },
+            );
+        }
         self.waiting.clear();
     }
 }
@@ -119,7 +134,8 @@ impl Task for Filling<'_> {
         traces: &[Trace],
     ) -> Result<Vec<()>, Fault> {
         let cursor = Cursor::new(self.positions);
-        let filler = Filler { filling: *self, cursor, position: 0, waiting: Vec::new(), last: 0 };
+        let filler =
+            Filler { filling: *self, cursor, position: 0, waiting: Vec::new(), last: [0; STRIPES] };
         let mut probe = Singles::new(&self.model.0, filler);
         engine.run(traces, &mut *probe)?;
         probe.taker.flush();
@@ -150,7 +166,7 @@ type Found<'py> = (Bound<'py, PyArray1<Key>>, Bound<'py, PyArray1<f64>>, Matrix<
 impl Histograms {
     #[new]
     fn new(wanted: PyReadonlyArray1<Components>) -> PyResult<Self> {
-        Ok(Self { wanted: wanted.as_slice()?.to_vec(), content: Mutex::default() })
+        Ok(Self { wanted: wanted.as_slice()?.to_vec(), stripes: Default::default() })
     }
 
     fn add(
@@ -167,23 +183,25 @@ impl Histograms {
     }
 
     fn clear(&self, side: usize) {
-        self.content.lock().expect("no worker panicked").counts[side].fill([0; BINS]);
+        (0..STRIPES).for_each(|stripe| self.lock(stripe).counts[side].fill([0; BINS]));
     }
 
     fn __len__(&self) -> usize {
-        self.content.lock().expect("no worker panicked").keys.len()
+        (0..STRIPES).map(|stripe| self.lock(stripe).keys.len()).sum()
     }
 
     /// By ascending key, the words whose sides differ by more than `threshold`: the key, the
     /// deviate, and the bins of both sides.
     fn exceeding<'py>(&self, py: Python<'py>, threshold: f64) -> PyResult<Found<'py>> {
-        let content = self.content.lock().expect("no worker panicked");
-        let [a, b] = &content.counts;
-        let slots =
-            (0..a.len()).map(|slot| (content.keys[slot], deviate(&a[slot], &b[slot]), slot));
-        let mut found: Vec<_> = slots.filter(|&(_, deviate, _)| deviate > threshold).collect();
+        let mut found = Vec::new();
+        for content in (0..STRIPES).map(|stripe| self.lock(stripe)) {
+            let [a, b] = &content.counts;
+            let words = content.keys.iter().zip(a.iter().zip(b));
+            let words = words.map(|(&key, (a, b))| (key, deviate(a, b), [*a, *b]));
+            found.extend(words.filter(|&(_, deviate, _)| deviate > threshold));
+        }
         found.sort_unstable_by_key(|&(key, ..)| key);
-        let bins = found.iter().flat_map(|&(.., slot)| a[slot].into_iter().chain(b[slot]));
+        let bins = found.iter().flat_map(|(.., sides)| sides.as_flattened()).copied();
         Ok((
             PyArray1::from_iter(py, found.iter().map(|each| each.0)),
             PyArray1::from_iter(py, found.iter().map(|each| each.1)),
