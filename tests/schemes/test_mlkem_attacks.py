@@ -24,7 +24,7 @@ def is_at_chance(metrics):
 
 @pytest.mark.parametrize(
     ("variant", "most"),
-    [("plain", 20), ("shuffled", 4096), ("masked", 40), ("masked-shuffled", 4096)],
+    [("plain", 20), ("shuffled", 4096), ("masked-bitwise", 40), ("masked-shuffled", 4096)],
 )
 def test_chosen_ciphertexts_give_the_whole_secret(variant, most):
     found = leaklab.attack(
@@ -34,7 +34,7 @@ def test_chosen_ciphertexts_give_the_whole_secret(variant, most):
 
 
 @pytest.mark.parametrize("name", ["template", "neural"])
-@pytest.mark.parametrize(("variant", "point"), [("plain", "encoder"), ("masked", "decoder")])
+@pytest.mark.parametrize(("variant", "point"), [("plain", "encoder"), ("masked-bitwise", "decoder")])
 def test_one_trace_gives_the_message(name, variant, point):
     target = f"mlkem768/{variant}:{'decaps' if point == 'encoder' else 'decrypt'}"
     found = leaklab.attack(

@@ -27,13 +27,18 @@ typedef struct {
 
 ALWAYS_INLINE masked_words numbers_bit(masked_numbers *numbers, size_t bit)
 {
-    return (masked_words){{numbers->share[0].plane[bit], numbers->share[1].plane[bit]},
-                          SLICE_WORDS};
+    masked_words view = {.words = SLICE_WORDS};
+    for (size_t share = 0; share < SHARES; share++)
+        view.share[share] = numbers->share[share].plane[bit];
+    return view;
 }
 
 ALWAYS_INLINE masked_words plane_words(masked_plane *plane)
 {
-    return (masked_words){{plane->share[0], plane->share[1]}, SLICE_WORDS};
+    masked_words view = {.words = SLICE_WORDS};
+    for (size_t share = 0; share < SHARES; share++)
+        view.share[share] = plane->share[share];
+    return view;
 }
 
 /* A pass: XOR the low `bits` bits of the values into the planes, and destroy the values. */

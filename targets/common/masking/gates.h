@@ -12,25 +12,27 @@
 #ifndef LEAKLAB_GATES_H
 #define LEAKLAB_GATES_H
 
-#include "randomness.h"
-#include "scrub.h"
+#include "products.h"
 
-/* The entry point MUST open this. All zeros turn the masks off and leave the results right. */
-extern random_stream mask_randomness;
+#if SHARES > 2
 
-/* A view of the value share[0] ^ share[1]. */
-typedef struct {
-    uint32_t *share[SHARES];
-    size_t words;
-} masked_words;
+/* A Toffoli gate would not hide one share from two probes, so these take fresh randomness. */
+ALWAYS_INLINE void gate_zero(masked_words t)
+{
+    EACH_SHARE(STACK_OF_GATE, words_clear(t.share[share], t.words));
+    for (size_t share = 1; share < SHARES; share++) {
+        const uint32_t *mask = random_take(&mask_randomness, t.words);
+        PASS(STACK_OF_GATE, words_xor(t.share[0], mask, t.words));
+        PASS(STACK_OF_GATE, words_xor(t.share[share], mask, t.words));
+    }
+}
 
-/* The passes: t = 0, t = ~t, t = x, t ^= x, t ^= x & y and t ^= ~x & y. */
-void words_clear(uint32_t *t, size_t words);
-void words_not(uint32_t *t, size_t words);
-void words_copy(uint32_t *t, const uint32_t *x, size_t words);
-void words_xor(uint32_t *t, const uint32_t *x, size_t words);
-void words_xor_and(uint32_t *t, const uint32_t *x, const uint32_t *y, size_t words);
-void words_xor_andnot(uint32_t *t, const uint32_t *x, const uint32_t *y, size_t words);
+ALWAYS_INLINE void gate_xor_and(masked_words t, masked_words x, masked_words y)
+{
+    shares_multiply_add(t, x, y, words_sum_and);
+}
+
+#else
 
 /* t = 0 under a fresh mask. Takes t.words random words. */
 ALWAYS_INLINE void gate_zero(masked_words t)
@@ -76,5 +78,7 @@ ALWAYS_INLINE void gate_unmask(masked_words t)
 {
     PASS(STACK_OF_GATE, words_xor(t.share[0], t.share[1], t.words));
 }
+
+#endif
 
 #endif

@@ -1,6 +1,6 @@
 #include "scrub.h"
 
-#if !defined(__ARM_FEATURE_DSP) || defined(MASKING_PORTABLE)
+#ifdef MASKING_PORTABLE
 
 /* Passing four zeros is the only way that C has to clear r0 to r3. */
 static void take_arguments(uint32_t r0, uint32_t r1, uint32_t r2, uint32_t r3)

@@ -1,9 +1,9 @@
-/* Keeping the two shares of a secret apart in the processor.
+/* Keeping the shares of a secret apart in the processor.
  *
  * Masked code is a series of passes. A pass is a real function that sees at most one share of
  * each secret, so nothing that the compiler does inside it can combine two. Its caller handles
  * only addresses and counters, and scrubs after it. Shares live in static storage, where a slot
- * always holds the same share and is never overwritten by the other.
+ * always holds the same share and is never overwritten by another.
  */
 #ifndef LEAKLAB_SCRUB_H
 #define LEAKLAB_SCRUB_H
@@ -12,18 +12,21 @@
 
 #include "attributes.h"
 
+#ifndef SHARES
 #define SHARES 2
+#endif
 
 /* The stack that a pass may have written, in bytes. */
 #define STACK_OF_GATE 32
+#define STACK_OF_PRODUCT 64
 #define STACK_OF_ROUND 192
 #define STACK_OF_POLY 640
 
-/* Zero the scratch registers, the data bus and `stack_bytes` below the caller's frame.
+/* Zero the scratch registers, the buses, the latches and `stack_bytes` below the caller's frame.
  *
  * Callee-saved registers need nothing: each pass restores its caller's public values.
  * Bounds:  stack_bytes is a positive multiple of 32.
- * Leakage: complete in scrub_m4.S; scrub.c does what C can, and cannot reach r12.
+ * Leakage: complete in scrub_thumb.S; scrub.c does what C can, and cannot reach r12.
  */
 void scrub(size_t stack_bytes);
 

@@ -2,10 +2,11 @@
 
 #include "field.h"
 
+_Static_assert(SHARES <= 3, "there is one slot for a partial sum");
 _Static_assert(GUARD_BITS + MLKEM_DU <= SLICE_MAX_BITS, "room for the widest compression");
 
 static uint32_t values[SHARES][MLKEM_N];
-static masked_numbers first, second;
+static masked_numbers first, second, partial;
 
 /* A pass: the top `width` bits of coefficient / Q + offset, as a fraction of a turn. */
 static NOINLINE void share_to_fractions(uint32_t *out, const poly *share, uint32_t offset,
@@ -21,17 +22,24 @@ NOINLINE void masked_compress(masked_numbers *out, const masked_poly *p, unsigne
                               const visit_order *order)
 {
     unsigned width = GUARD_BITS + bits;
-    /* Half a step rounds to nearest; one more unit centres the error of the two truncations. */
+    /* Half a step rounds to nearest; one more unit centres the error of the truncations. */
     uint32_t rounding = (1u << (31 - bits)) + (1u << (32 - width));
-    masked_numbers *summand[SHARES] = {&first, &second};
+    masked_numbers *sum = &first;
     for (size_t share = 0; share < SHARES; share++) {
-        numbers_zero(summand[share], width);
+        masked_numbers *summand = share == 0 ? &first : &second;
+        numbers_zero(summand, width);
         PASS(STACK_OF_POLY, share_to_fractions(values[share], &p->share[share],
                                                share == 0 ? rounding : 0, width, order));
-        PASS(STACK_OF_POLY, planes_xor_values(&summand[share]->share[share], values[share], width));
+        PASS(STACK_OF_POLY, planes_xor_values(&summand->share[share], values[share], width));
+        if (share > 0) {
+            masked_numbers *next = share == SHARES - 1 ? out : &partial;
+            numbers_add(next, sum, &second, width);
+            sum = next;
+        }
     }
-    numbers_add(out, &first, &second, width);
 }
+
+#if SHARES == 2
 
 /* A pass: draw r in [0, Q) for each lane; the share is -r - offset and the addend r - Q. */
 static NOINLINE void draw_share(poly *share, uint32_t *addend, int16_t offset)
@@ -71,3 +79,5 @@ NOINLINE void masked_to_arithmetic(masked_poly *out, masked_numbers *numbers, in
     PASS(STACK_OF_POLY, planes_to_values(values[0], &numbers->share[0], sign));
     PASS(STACK_OF_POLY, share_from_values(&out->share[0], values[0]));
 }
+
+#endif

@@ -10,8 +10,9 @@
 #include "shares.h"
 
 /* Planes below the compressed value. Compression's argument is never nearer than 1 / 2Q to a
- * rounding boundary and truncating two shares errs by one unit, so 2^13 > 2Q makes it exact. */
-#define GUARD_BITS 13
+ * rounding boundary and truncating two shares errs by one unit, so 2^13 > 2Q makes it exact.
+ * Three shares err by two units, and take one plane more. */
+#define GUARD_BITS (11 + SHARES)
 
 /* Planes of a number in [-Q, Q), in two's complement. */
 #define SIGNED_BITS 13

@@ -28,9 +28,10 @@ NOINLINE void indcpa_dec(masked_seed *m, const masked_poly s[static MLKEM_K],
     }
     EACH_SHARE(STACK_OF_POLY, poly_invntt(&sum.share[share]));
 
-    /* v is public, so (v, 0) shares it. */
+    /* v is public, so (v, 0, ...) shares it. */
     PASS(STACK_OF_POLY, ciphertext_decompress(&term.share[0], c + MLKEM_C_V, MLKEM_DV));
-    poly_clear(&term.share[1]);
+    for (size_t share = 1; share < SHARES; share++)
+        poly_clear(&term.share[share]);
     EACH_SHARE(STACK_OF_POLY, poly_sub(&sum.share[share], &term.share[share], &sum.share[share]));
     poly_tomsg(m, &sum);
 }

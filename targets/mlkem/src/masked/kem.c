@@ -11,20 +11,38 @@
 #include "shuffle.h"
 
 static masked_poly s[MLKEM_K];
-static masked_seed z, message, key;
+static masked_seed message;
 
 static NOINLINE void share_secret_vector(const uint8_t *packed)
 {
     for (size_t i = 0; i < MLKEM_K; i++) {
-        const uint32_t *words = random_take(&mask_randomness, MLKEM_N);
-        int16_t *first = s[i].share[0].coefficient, *second = s[i].share[1].coefficient;
+        int16_t *first = s[i].share[0].coefficient;
         poly_frombytes(&s[i].share[0], packed + i * MLKEM_POLY_BYTES);
-        for (size_t j = 0; j < MLKEM_N; j++) {
-            second[j] = (int16_t)random_below(words[j], MLKEM_Q);
-            first[j] = (int16_t)field_canonical(first[j] - second[j]);
+        for (size_t share = 1; share < SHARES; share++) {
+            const uint32_t *words = random_take(&mask_randomness, MLKEM_N);
+            int16_t *other = s[i].share[share].coefficient;
+            for (size_t j = 0; j < MLKEM_N; j++) {
+                other[j] = (int16_t)random_below(words[j], MLKEM_Q);
+                first[j] = (int16_t)field_canonical(first[j] - other[j]);
+            }
         }
     }
 }
+
+static NOINLINE void recombine_seed(uint8_t *out, const masked_seed *seed)
+{
+    for (size_t i = 0; i < MLKEM_SEED_BYTES; i++) {
+        uint8_t byte = 0;
+        for (size_t share = 0; share < SHARES; share++)
+            byte ^= seed->share[share][i];
+        out[i] = byte;
+    }
+}
+
+/* Only decryption takes more shares. */
+#if SHARES == 2
+
+static masked_seed z, key;
 
 static NOINLINE void share_seed(masked_seed *out, const uint8_t *seed)
 {
@@ -33,12 +51,6 @@ static NOINLINE void share_seed(masked_seed *out, const uint8_t *seed)
         out->share[0][i] = seed[i] ^ mask[i];
         out->share[1][i] = mask[i];
     }
-}
-
-static NOINLINE void recombine_seed(uint8_t *out, const masked_seed *seed)
-{
-    for (size_t i = 0; i < MLKEM_SEED_BYTES; i++)
-        out[i] = seed->share[0][i] ^ seed->share[1][i];
 }
 
 /* A pass: replace one share of the rejection key by that of the accepted key if accept is 1. */
@@ -87,6 +99,8 @@ mlkem_status masked_decaps(uint8_t *k, const uint8_t *dk, const uint8_t *c, cons
     recombine_seed(k, &key);
     return MLKEM_OK;
 }
+
+#endif
 
 mlkem_status masked_decrypt(uint8_t *m, const uint8_t *dk, const uint8_t *c, const uint32_t *masks,
                             size_t mask_bytes, const uint32_t *order, size_t order_bytes)

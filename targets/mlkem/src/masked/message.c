@@ -8,6 +8,10 @@
 static visit_order order;
 static masked_numbers bits;
 
+/* A bit that is handled alone can be read from each share in one trace, and a word of 32 cannot.
+ * Only undoing a shuffle needs single bits. */
+#if defined(MLKEM_SHUFFLE) || !MLKEM_WORD_COPY
+
 static NOINLINE void message_from_lanes(uint8_t *message, const uint32_t *plane)
 {
     memset(message, 0, MLKEM_SEED_BYTES);
@@ -18,14 +22,6 @@ static NOINLINE void message_from_lanes(uint8_t *message, const uint32_t *plane)
     }
 }
 
-NOINLINE void poly_tomsg(masked_seed *message, const masked_poly *p)
-{
-    order_draw(&order, MLKEM_N);
-    masked_compress(&bits, p, 1, &order);
-    EACH_SHARE(STACK_OF_ROUND,
-               message_from_lanes(message->share[share], bits.share[share].plane[GUARD_BITS]));
-}
-
 static NOINLINE void message_xor_into_lanes(uint32_t *plane, const uint8_t *message)
 {
     for (size_t lane = 0; lane < MLKEM_N; lane++) {
@@ -33,6 +29,28 @@ static NOINLINE void message_xor_into_lanes(uint32_t *plane, const uint8_t *mess
         uint32_t bit = value_barrier((uint32_t)message[i / 8] >> (i % 8) & 1);
         plane[lane / 32] ^= bit << (lane % 32);
     }
+}
+
+#else
+
+static NOINLINE void message_from_lanes(uint8_t *message, const uint32_t *plane)
+{
+    words_copy((uint32_t *)message, plane, SLICE_WORDS);
+}
+
+static NOINLINE void message_xor_into_lanes(uint32_t *plane, const uint8_t *message)
+{
+    words_xor(plane, (const uint32_t *)message, SLICE_WORDS);
+}
+
+#endif
+
+NOINLINE void poly_tomsg(masked_seed *message, const masked_poly *p)
+{
+    order_draw(&order, MLKEM_N);
+    masked_compress(&bits, p, 1, &order);
+    EACH_SHARE(STACK_OF_ROUND,
+               message_from_lanes(message->share[share], bits.share[share].plane[GUARD_BITS]));
 }
 
 static NOINLINE void scale_from_lanes(poly *out, const poly *lanes)

@@ -8,12 +8,12 @@
 
 _Static_assert(SLICE_LANES == MLKEM_N, "one lane for each coefficient");
 
-/* share[0] + share[1] mod Q */
+/* The sum of the shares, mod Q. */
 typedef struct {
     poly share[SHARES];
 } masked_poly;
 
-/* share[0] ^ share[1] */
+/* The XOR of the shares. */
 typedef struct {
     _Alignas(4) uint8_t share[SHARES][MLKEM_SEED_BYTES];
 } masked_seed;

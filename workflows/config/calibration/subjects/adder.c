@@ -1,6 +1,6 @@
 /* The bitsliced adder, on 32 numbers of two bits in two shares. */
 #include "masking/bitslice.c"
-#include "masking/gates.c"
+#include "masking/words.c"
 #include "masking/scrub.c"
 #include "subject.h"
 

@@ -1,5 +1,5 @@
 /* t = (x ^ message) & y, on two words in two shares. */
-#include "masking/gates.c"
+#include "masking/words.c"
 #include "masking/scrub.c"
 #include "subject.h"
 

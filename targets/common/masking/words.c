@@ -1,4 +1,4 @@
-#include "gates.h"
+#include "words.h"
 
 random_stream mask_randomness;
 
@@ -38,4 +38,10 @@ NOINLINE void words_xor_and(uint32_t *t, const uint32_t *x, const uint32_t *y, s
 NOINLINE void words_xor_andnot(uint32_t *t, const uint32_t *x, const uint32_t *y, size_t words)
 {
     EACH_WORD(t[i] ^= ~x[i] & y[i], (t += 2, x += 2, y += 2));
+}
+
+NOINLINE void words_sum_and(uint32_t *t, const uint32_t *sum, const uint32_t *x, const uint32_t *y,
+                            size_t words)
+{
+    EACH_WORD(t[i] = sum[i] ^ (x[i] & y[i]), (t += 2, sum += 2, x += 2, y += 2));
 }
