@@ -83,6 +83,8 @@ class BitSearch:
 
     def __init__(self, variable: Variable) -> None:
         self._variable, self._bits, self._correlations = variable, variable.bits, Correlations()
+        if variable.search == "terms":
+            self._bits = variable.basis
 
     def add(self, labels: Labels, samples: Samples) -> None:
         self._correlations.add(self._bits[labels].reshape(len(labels), -1), samples)
@@ -147,6 +149,7 @@ class ClassSearch:
 
 SEARCHES: dict[str, type[BitSearch | ClassSearch | ProductSearch]] = {
     "bits": BitSearch,
+    "terms": BitSearch,
     "classes": ClassSearch,
     "products": ProductSearch,
 }

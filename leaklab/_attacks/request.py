@@ -33,7 +33,7 @@ class Settings(TypedDict, total=False):
     point: str | None
     """`decoder` or `encoder`."""
     method: str | None
-    """Against shuffling: `order` or `weight`."""
+    """Against shuffling `order` or `weight`, and against masking `bits` or `coefficients`."""
     classifier: str | None
     """`template` or `neural`, for an attack that can use either."""
     labels: str | Function | None

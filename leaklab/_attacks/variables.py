@@ -18,8 +18,8 @@ class Variable:
     classes: int
     points: int = 32
     """How many samples are kept for each slot."""
-    search: Literal["bits", "classes", "products"] = "bits"
-    """How points are found: by the label's bits, also by its classes, or as centred products."""
+    search: Literal["bits", "terms", "classes", "products"] = "bits"
+    """How points are found: by the label's bits, terms or classes, or as centred products."""
     contiguous: bool = False
     """Whether the points are one run of samples, as a convolution needs."""
     linear: bool = True

@@ -49,7 +49,9 @@ def attack(
     load: Annotated[Path | None, Option(metavar="FILE.npz", help="Use a kept model.")] = None,
     repeats: Annotated[int | None, _count("ML-KEM: traces of each message.")] = None,
     point: Annotated[str | None, Option(metavar="decoder|encoder", help="For ML-KEM.")] = None,
-    method: Annotated[str | None, Option(metavar="order|weight", help="Against shuffling.")] = None,
+    method: Annotated[
+        str | None, Option(metavar="order|weight|bits|coefficients", help="For ML-KEM.")
+    ] = None,
     classifier: Annotated[str | None, Option(metavar="template|neural", help="For key.")] = None,
     out: options.ExperimentFolder = None,
     as_json: options.AsJson = False,

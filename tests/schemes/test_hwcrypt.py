@@ -118,7 +118,11 @@ def driver(tmp_path):
             f"hwcrypt_set_key(key, 1); {body} }}"
         )
         folder = ROOT / "targets"
-        sources = ["f.c", f"{folder}/hwcrypt/src/hwcrypt.c", f"{folder}/common/masking/scrub_thumb.S"]
+        sources = [
+            "f.c",
+            f"{folder}/hwcrypt/src/hwcrypt.c",
+            f"{folder}/common/masking/scrub_thumb.S",
+        ]
         (tmp_path / "f.toml").write_text(
             f"sources = {sources}\nincludes = ['{folder}/common', '{folder}/hwcrypt/src']\n"
             "call = 'f'\nargs = ['key', 'out', 'in']\n"

@@ -27,6 +27,7 @@ BUILDS = [
     for scheme in ORACLES
     for path in sorted((MANIFESTS / scheme).glob("[!_]*.toml"))
 ]
+DECAPSULATING = [build for build in BUILDS if not build.endswith("masked-2")]
 MAIN_BUILDS = ["mlkem768/plain", "mlkem768/shuffled", "mlkem768/masked"]
 
 Case = dict[str, bytes]
@@ -95,7 +96,7 @@ def exchange(seed: int) -> Case:
     return {"ek": ek, "dk": dk, "m": m, "c": c, "k": k}
 
 
-@pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.parametrize("build", DECAPSULATING)
 def test_known_answers(shared: Path, build: str) -> None:
     scheme, variant = build.split("/")
     operations = [("decaps", "dk c", "k")]
@@ -209,7 +210,7 @@ def test_cycles_stay_within_their_budgets() -> None:
     assert masked <= 5 * plain
 
 
-@pytest.mark.parametrize("build", [build for build in BUILDS if build.startswith("mlkem768")])
+@pytest.mark.parametrize("build", [each for each in DECAPSULATING if each.startswith("mlkem768")])
 def test_no_secret_reaches_a_branch_or_a_division(build: str) -> None:
     gate = leaklab.check(f"{build}:decaps", timing_only=True, traces=4, fixed_values=1, threads=1)
     assert gate.verdict == "clean"

@@ -33,8 +33,19 @@ def test_chosen_ciphertexts_give_the_whole_secret(variant, most):
     assert decapsulates(found.key) and is_at_chance(found.metrics)
 
 
+def test_a_decoder_that_hides_its_bits_gives_the_key_by_its_coefficients():
+    options = {"noise": 0.5, "profiling": 1024, "inputs": {"dk": DK}, "threads": 1}
+    found = leaklab.attack("key", "mlkem768/masked:decrypt", **options)
+    assert found.details["method"] == "coefficients" and found.details["order"] == 2
+    assert decapsulates(found.key) and is_at_chance(found.metrics)
+    options |= {"traces": int(found.metrics["traces_needed"]), "method": "bits"}
+    assert leaklab.attack("key", "mlkem768/masked:decrypt", **options).key is None
+
+
 @pytest.mark.parametrize("name", ["template", "neural"])
-@pytest.mark.parametrize(("variant", "point"), [("plain", "encoder"), ("masked-bitwise", "decoder")])
+@pytest.mark.parametrize(
+    ("variant", "point"), [("plain", "encoder"), ("masked-bitwise", "decoder")]
+)
 def test_one_trace_gives_the_message(name, variant, point):
     target = f"mlkem768/{variant}:{'decaps' if point == 'encoder' else 'decrypt'}"
     found = leaklab.attack(
@@ -108,7 +119,8 @@ def test_a_shuffled_encapsulation_falls_to_a_device_that_shows_its_order(shuffle
     assert found.key == ML_KEM_768._encaps_internal(EK, m)[0], found.metrics
 
 
-def test_twelve_sparse_ciphertexts_give_the_secret():
-    options = {"model": "value", "noise": 0.5, "profiling": 256, "traces": 12}
-    found = leaklab.attack("ntt", "mlkem768/plain:decrypt", inputs={"dk": DK}, **options)
+@pytest.mark.parametrize("variant", ["plain", "masked"])
+def test_twelve_sparse_ciphertexts_give_the_secret(variant):
+    options = {"model": "value", "noise": 0.5, "profiling": 128, "traces": 12, "threads": 1}
+    found = leaklab.attack("ntt", f"mlkem768/{variant}:decrypt", inputs={"dk": DK}, **options)
     assert decapsulates(found.key) and is_at_chance(found.metrics)

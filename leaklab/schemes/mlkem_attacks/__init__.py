@@ -15,7 +15,10 @@ from leaklab.schemes.mlkem_attacks.ntt import recover_small_vector
 from leaklab.schemes.mlkem_attacks.sparse import recover_by_quarters
 
 _PROFILED = usual("traces", "profiling", "keys", "save", "load")
-_READING: Allowed = _PROFILED | {"point": ("decoder", "encoder"), "method": ("order", "weight")}
+_READING: Allowed = _PROFILED | {
+    "point": ("decoder", "encoder"),
+    "method": ("order", "weight", "bits", "coefficients"),
+}
 _MESSAGES: Allowed = _READING | {"repeats": range(1, 100_001)}
 
 

@@ -118,8 +118,11 @@ def prove(request: Request, key: bytes, dk: Bytes, m: Bytes, parameters: Paramet
         target = target.with_operation("decaps")
     c = _ciphertext(algebra.public_key(dk, parameters), m, parameters).tobytes()
     public = dk[0, parameters.k * POLY_BYTES : -SEED_BYTES].tobytes()
+    output = (
+        "m" if "decaps" not in operations_of(target.path) and "m" in target.manifest.sizes else "k"
+    )
     real, forged = (
-        run_once(Setup.of(target, {"inputs": {"dk": each, "c": c}})).buffers["k"]
+        run_once(Setup.of(target, {"inputs": {"dk": each, "c": c}})).buffers[output]
         for each in (dk.tobytes(), key + public + bytes(SEED_BYTES))
     )
     return real == forged and any(real)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import entr, expit, logit, softmax
 
 from leaklab._attacks.record import AttackRecord
@@ -20,15 +21,16 @@ from leaklab._inputs.population import Numbers, Values
 from leaklab._simulation.device import Samples
 from leaklab.schemes._kpke import SEED_BYTES, Bytes, Coefficients, N, Parameters
 from leaklab.schemes.mlkem_attacks import algebra, finishing
+from leaklab.schemes.mlkem_attacks.coefficients import CoefficientReader, reader_for
 from leaklab.schemes.mlkem_attacks.finishing import Relation
-from leaklab.schemes.mlkem_attacks.lab import FUNCTIONS, Lab, open_lab
+from leaklab.schemes.mlkem_attacks.lab import FUNCTIONS, Lab, by_coefficients, open_lab
 from leaklab.schemes.mlkem_attacks.outcomes import Outcome, report
 from leaklab.schemes.mlkem_attacks.reader import Evidence, Reader, point_of
 
 #: The attacked device, as the attacker has it: ciphertexts in, traces out.
 Oracle: TypeAlias = Callable[[Bytes], Iterator[Samples]]
 
-_BUDGETS = {None: 512, "order": 4096, "weight": 32768}
+_BUDGETS = {None: 512, "coefficients": 4096, "order": 4096, "weight": 32768}
 _FIRST_BATCH = {None: 1, "order": 16, "weight": 128}
 _CONSTANTS_TRIED = 24
 #: A shuffled message is measured again until this share of the doubt about it is left.
@@ -44,10 +46,12 @@ class Question(NamedTuple):
 
 def recover_key(request: Request) -> AttackRecord:
     settings = request.settings
-    with open_lab(request.setup, FUNCTIONS[point_of(request)]) as lab:
+    with open_lab(
+        request.setup, FUNCTIONS[point_of(request)], probed=by_coefficients(request)
+    ) as lab:
         keys, parameters = lab.key_pairs(settings.get("keys") or 1), lab.parameters
-        reader = Reader(lab, request, lambda numbers: _own_inputs(lab, numbers))
-        budget = settings.get("traces") or _BUDGETS[reader.method]
+        reader = reader_for(lab, request, lambda numbers: _own_inputs(lab, numbers))
+        budget = settings.get("traces") or _BUDGETS[reader.details["method"]]
         scored = []
         for number, dk in enumerate(keys):
             random = np.random.default_rng([request.seed, number])
@@ -91,6 +95,11 @@ def _interrogate(
             outcome.guesses[used], outcome.key = s, finishing.encoded(s)
         if outcome.key or used == budget:
             return outcome
+        if isinstance(reader, CoefficientReader):
+            count = min(max(parameters.k, used // 8), budget - used)
+            _measure(oracle, reader, logs, used + np.arange(count), parameters, random)
+            used += count
+            continue
         question = _best_question(beliefs, parameters, random)
         ones = (np.stack([beliefs, control])[:, question.row] * question.answers).sum(axis=-1)
         prior, control_prior = logit(np.clip(ones, 1e-6, 1 - 1e-6))
@@ -107,6 +116,28 @@ def _interrogate(
                 break
         both = np.stack([odds, evidence.log_odds(control_prior, control=True)])
         logs[:, question.row] += both[..., None] * question.answers
+
+
+def _measure(
+    oracle: Oracle,
+    reader: CoefficientReader,
+    logs: Doubles,
+    turns: NDArray[np.int64],
+    parameters: Parameters,
+    random: np.random.Generator,
+) -> None:
+    """Adds to `logs` what one trace for each turn says of v - U s itself, not only of its bit."""
+    values, rows = finishing.small_values(parameters.eta1)[0], turns % parameters.k
+    # Such a U spaces the values of s evenly around the circle, in one order or another.
+    spacing = random.integers(1, parameters.eta1 + 1, len(turns)) / len(values)
+    u = np.zeros((len(turns), parameters.k, N), np.int32)
+    u[np.arange(len(u)), rows, 0] = constants = (spacing * (1 << parameters.du)).astype(np.int32)
+    v = random.integers(0, 1 << parameters.dv, (len(turns), N), np.int32)
+    traces = np.vstack(list(oracle(algebra.join_ciphertext(u, v, parameters))))
+    products = algebra.decompress(constants, parameters.du)[:, None, None] * values
+    candidates = algebra.decompress(v, parameters.dv)[..., None] - products
+    for trace, row, own in zip(traces, rows, candidates, strict=True):
+        logs[:, row] += reader.log_likelihoods(trace, own)
 
 
 def _doubt(log_odds: Doubles) -> float:

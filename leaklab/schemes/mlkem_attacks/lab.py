@@ -9,14 +9,25 @@ from dataclasses import replace
 
 import numpy as np
 
+from leaklab._attacks.request import Request
 from leaklab._inputs.population import FIXED_CLASS, FRESH, Numbers, Values
 from leaklab._simulation.bench import open_bench
 from leaklab._simulation.device import FIRST_ATTACKED, Device, Samples, open_device, with_globals
 from leaklab._simulation.event_records import events_of
 from leaklab._simulation.setup import Setup
+from leaklab._simulation.source import PROBES
 from leaklab.errors import LeaklabError
 from leaklab.schemes import _kpke
-from leaklab.schemes._kpke import PARAMETER_SETS, POLY_BYTES, SEED_BYTES, Bytes, N, Parameters
+from leaklab.schemes._kpke import (
+    PARAMETER_SETS,
+    POLY_BYTES,
+    SEED_BYTES,
+    Bytes,
+    Coefficients,
+    N,
+    Parameters,
+    Q,
+)
 from leaklab.schemes.mlkem_attacks import algebra
 from leaklab.schemes.mlkem_attacks.finishing import Relation, true_secret
 from leaklab.schemes.mlkem_attacks.names import renamed, with_standard_names
@@ -24,6 +35,26 @@ from leaklab.schemes.mlkem_attacks.names import renamed, with_standard_names
 FUNCTIONS = {"decoder": "poly_tomsg", "encoder": "poly_frommsg"}
 #: The global in which masked builds keep the message's two shares.
 _SHARES = "message"
+_POLYNOMIAL = "polynomial"
+#: Where each window's shares of a polynomial lie as it begins, given the bytes of them all.
+_PROBES = {"poly_tomsg": "[r1]:{}@poly_tomsg", "poly_invntt": f"[r0]:{2 * N}@poly_invntt"}
+
+
+def _share_count(setup: Setup) -> int:
+    manifest = setup.target.manifest
+    return int(manifest.defines.get("SHARES", 2)) if "masks" in manifest.buffers else 1
+
+
+def by_coefficients(request: Request) -> bool:
+    """Where the message's bits are never handled alone, the coefficients tell most."""
+    defines, method = request.setup.target.manifest.defines, request.settings.get("method")
+    is_possible = _share_count(request.setup) > 1 and "MLKEM_SHUFFLE" not in defines
+    is_possible &= request.settings.get("point") != "encoder"
+    if method == "coefficients" and not is_possible:
+        raise LeaklabError("--method coefficients is for a decoder that is masked and not shuffled")
+    is_neural = "neural" in (request.name, request.settings.get("classifier"))
+    is_best = is_possible and bool(int(defines.get("MLKEM_WORD_COPY", 0))) and not is_neural
+    return method == "coefficients" or (not method and is_best)
 
 
 def parameters_of(sizes: Mapping[str, int]) -> Parameters | None:
@@ -44,6 +75,9 @@ class Lab:
         assert parameters
         self.parameters = parameters
         self.is_masked = "masks" in self.sizes
+        self.share_count = _share_count(victim.setup)
+        self.reads_coefficients = bool(own.setup.probes)
+        """Whether the attacker's own device shows the polynomial that the window is given."""
         self.is_shuffled = "MLKEM_SHUFFLE" in self.manifest.defines
         self._next = FIRST_ATTACKED
 
@@ -117,8 +151,13 @@ class Lab:
     def shares(self, buffers: Values) -> list[Bytes]:
         """The message's bits on the attacker's own device, in as many shares as it has."""
         if self.is_masked:
-            return np.hsplit(algebra.bits_of(buffers[f"global {_SHARES}"]), 2)
+            return np.hsplit(algebra.bits_of(buffers[f"global {_SHARES}"]), self.share_count)
         return [algebra.decrypt(buffers["dk"], buffers["c"], self.parameters)]
+
+    def probed_shares(self, buffers: Values) -> Coefficients:
+        """(traces, shares, N), mod q: the polynomial that the window is given."""
+        rows = np.ascontiguousarray(buffers[PROBES + _POLYNOMIAL]).view("<i2")
+        return np.asarray(rows.reshape(len(rows), -1, N)[:, : self.share_count] % Q, np.int32)
 
     def visiting_order(self, buffers: Values, function: str) -> Bytes:
         """The coefficient that a shuffled `function` handles at each step."""
@@ -156,13 +195,17 @@ def permutations(draws: Bytes, count: int, *, biased: bool = False) -> Bytes:
 
 
 @contextmanager
-def open_lab(setup: Setup, window: str) -> Iterator[Lab]:
-    """`window` applies unless the user chose one."""
+def open_lab(setup: Setup, window: str, *, probed: bool = False) -> Iterator[Lab]:
+    """`window` applies unless the user chose one. If `probed`, shares of polynomials are read."""
     setup = with_standard_names(setup)
     if setup.window == setup.target.manifest.window:
         setup = replace(setup, window=window)
     own = replace(setup, inputs={})
     if "masks" in setup.target.manifest.buffers:
-        own = with_globals(own, {_SHARES: 2 * SEED_BYTES})
+        own = with_globals(own, {_SHARES: _share_count(setup) * SEED_BYTES})
+    if probed:
+        own = replace(
+            own, probes={_POLYNOMIAL: _PROBES[window].format(2 * N * _share_count(setup))}
+        )
     with open_device(own) as profiled, open_device(setup) as attacked:
         yield Lab(profiled, attacked)

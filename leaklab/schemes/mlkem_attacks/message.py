@@ -17,7 +17,8 @@ from leaklab.errors import LeaklabError
 from leaklab.schemes._kpke import SEED_BYTES, Bytes, N
 from leaklab.schemes.mlkem import _ciphertext
 from leaklab.schemes.mlkem_attacks import algebra
-from leaklab.schemes.mlkem_attacks.lab import FUNCTIONS, Lab, open_lab
+from leaklab.schemes.mlkem_attacks.coefficients import reader_for
+from leaklab.schemes.mlkem_attacks.lab import FUNCTIONS, Lab, by_coefficients, open_lab
 from leaklab.schemes.mlkem_attacks.reader import Evidence, Reader, flips_for, point_of
 
 _TRACES_PER_OWN_KEY = 64
@@ -45,7 +46,9 @@ def recover_messages(request: Request) -> AttackRecord:
     )
     if traces % repeats:
         raise LeaklabError(f"--traces must be a multiple of --repeats, but {traces} is not")
-    with open_lab(request.setup, FUNCTIONS[point_of(request)]) as lab:
+    with open_lab(
+        request.setup, FUNCTIONS[point_of(request)], probed=by_coefficients(request)
+    ) as lab:
         keys = lab.victim_keys(settings.get("keys") or 1)
 
         def own_inputs(numbers: Numbers) -> Values:
@@ -54,7 +57,7 @@ def recover_messages(request: Request) -> AttackRecord:
             c = [_valid_ciphertexts(lab, dk[None], numbers[which == n]) for n, dk in enumerate(own)]
             return {"dk": own[which], "c": np.vstack(c)}
 
-        reader = Reader(lab, request, own_inputs)
+        reader = reader_for(lab, request, own_inputs)
         if repeats == 1:
             by_key = [list(_from_single_traces(lab, reader, dk, traces)) for dk in keys]
         else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +19,9 @@ from leaklab.schemes.mlkem_attacks import algebra
 from leaklab.schemes.mlkem_attacks.lab import FUNCTIONS, Lab
 
 #: No single reading is trusted further than this, so that one outlier can be outvoted.
-_MOST_CERTAIN = 1 - 1e-4
+MOST_CERTAIN = 1 - 1e-4
 _INDICES_AT_ONCE = 32
-_PROFILING = 2048
+PROFILING = 2048
 
 
 def point_of(request: Request) -> str:
@@ -33,23 +34,25 @@ class Reader:
     def __init__(self, lab: Lab, request: Request, inputs: Inputs) -> None:
         settings = request.settings
         self._lab, self._function = lab, FUNCTIONS[point_of(request)]
-        self._shares = [f"share {n}" for n in range(1 + lab.is_masked)]
-        self.method = (settings.get("method") or "order") if lab.is_shuffled else None
+        self._shares = [f"share {n}" for n in range(lab.share_count)]
+        by_weight = settings.get("method") == "weight"
+        self.method = ("weight" if by_weight else "order") if lab.is_shuffled else None
         variables = {name: Variable(2, alike=True) for name in self._shares}
         if self.method == "order":
             variables["index"] = Variable(N, points=48, by_template=True)
-        blocks = lab.own.profiling_set(settings.get("profiling") or _PROFILING, inputs)
+        blocks = lab.own.profiling_set(settings.get("profiling") or PROFILING, inputs)
         self.profile = load_or_learn(
             request,
             f"the ML-KEM {point_of(request)}",
             variables,
             lambda classifier: learn(blocks, self._labels, variables, classifier, self._shares),
         )
-        self.details = {
+        self.details: dict[str, Any] = {
             "classifier": self.profile.classifier.name,
             "profiling": self.profile.traces,
             "point": point_of(request),
             "method": self.method,
+            "order": lab.share_count,
         }
 
     def _labels(self, buffers: Values) -> dict[str, Labels]:
@@ -65,7 +68,7 @@ class Reader:
 
     def steps(self, samples: Samples) -> Reals:
         """(traces, 2, steps): each step's expected bit, as -1 or 1, and the control's."""
-        product = np.full((len(samples), 2, N), -_MOST_CERTAIN, np.float32)
+        product = np.full((len(samples), 2, N), -MOST_CERTAIN, np.float32)
         for name in self._shares:
             for reader, suffix in enumerate(("", CONTROL)):
                 logs = self.profile.read(name + suffix, samples)

@@ -16,6 +16,7 @@ from leaklab._attacks.record import AttackRecord
 from leaklab._attacks.request import Request
 from leaklab._attacks.variables import Reals
 from leaklab._inputs.population import Numbers, Values
+from leaklab._simulation.device import Samples
 from leaklab.errors import LeaklabError
 from leaklab.schemes import _kpke
 from leaklab.schemes._kpke import SEED_BYTES, Bytes, Coefficients, N, Parameters, Q
@@ -34,17 +35,19 @@ _PROFILING = 1024
 _ROUNDS = 4
 #: A quarter is not measured again once its likeliest value has this probability.
 _SURE = 0.99
+#: Belief propagation can be sure and wrong, so one trace of shares is doubted by this much.
+_DOUBT = 0.01
 _INVERSES = np.array([0, *(pow(value, -1, Q) for value in range(1, Q))], np.int32)
 
 
 def recover_by_quarters(request: Request) -> AttackRecord:
     settings, scored = request.settings, []
     profiling = settings.get("profiling") or _PROFILING
-    with open_lab(request.setup, f"{_INVERSE.function}#1") as lab:
+    is_masked = "masks" in request.setup.target.manifest.buffers
+    window = _INVERSE.function if is_masked else f"{_INVERSE.function}#1"
+    with open_lab(request.setup, window, probed=is_masked) as lab:
         parameters, keys = lab.parameters, lab.key_pairs(settings.get("keys") or 1)
         fewest = _QUARTERS * parameters.k
-        if lab.is_masked:
-            raise LeaklabError("a masked build transforms shares, so use the attack 'key' on it")
         if (budget := settings.get("traces") or _ROUNDS * fewest) < fewest:
             raise LeaklabError(f"this attack needs --traces {fewest} or more")
         readers = [_reader(lab, quarter, profiling) for quarter in range(_QUARTERS)]
@@ -91,8 +94,11 @@ def _reader(lab: Lab, quarter: int, traces: int) -> ButterflyReader:
         return {"dk": lab.own_secrets(numbers), "c": _ciphertexts(quarter, rows, parameters)}
 
     def starts(buffers: Values) -> Coefficients:
-        product = algebra.product_with_secret(buffers["dk"], buffers["c"], parameters)
-        return np.asarray(algebra.centred(product * _INVERSES[BUTTERFLIES])[:, None])
+        if lab.is_masked:
+            products = lab.probed_shares(buffers)
+        else:
+            products = algebra.product_with_secret(buffers["dk"], buffers["c"], parameters)[:, None]
+        return algebra.centred(products * _INVERSES[BUTTERFLIES])
 
     return ButterflyReader(lab, _INVERSE, inputs, starts, traces)
 
@@ -111,18 +117,21 @@ def _interrogate(
         while count < most:
             more = min(max(count, 1), most - count)
             for samples in oracle(c.repeat(more, axis=0)):
-                for (passage,) in reader.passages(samples):
-                    both = [reader.evidence(passage, control=each) for each in (False, True)]
+                for passages in reader.passages(samples):
+                    is_shared = len(passages) > 1
+                    both = [_of_trace(reader, passages, inside, control=c) for c in (False, True)]
                     evidence = scaled(evidence * np.stack(both))
             count += more
-            beliefs = _beliefs(evidence[0], inside)
+            beliefs = _beliefs(evidence[0], inside, is_shared=is_shared)
             if beliefs.max(axis=1).prod() > _SURE:
                 break
         # The chosen u is one constant in its quarter, so the division is by a number.
         u = algebra.ntt(algebra.decompress(sparse_u(quarter, parameters.du), parameters.du)[None])
         factor = BUTTERFLIES * _INVERSES[u.max()] % Q
         found[row, inside] = beliefs.argmax(axis=1) * factor % Q
-        control[row, inside] = _beliefs(evidence[1], inside).argmax(axis=1) * factor % Q
+        control[row, inside] = (
+            _beliefs(evidence[1], inside, is_shared=is_shared).argmax(axis=1) * factor % Q
+        )
         outcome.guesses[used := used + count] = found.copy()
     outcome.control, s = control, algebra.centred(algebra.inverse_ntt(found))
     if finishing.Relation.of_public_key(ek, parameters).holds(s):
@@ -130,7 +139,22 @@ def _interrogate(
     return outcome
 
 
-def _beliefs(evidence: Reals, inside: NDArray[np.bool_]) -> Reals:
+def _of_trace(
+    reader: ButterflyReader, passages: Samples, inside: NDArray[np.bool_], *, control: bool
+) -> Reals:
+    """Evidence on each butterfly. Masks differ from trace to trace, so with several shares it is
+    on the sum of their inputs instead, each found on its own."""
+    each = [reader.evidence(passage, control=control) for passage in passages]
+    if len(each) == 1:
+        return each[0]
+    spectra = [np.fft.rfft(_beliefs(own, inside, is_shared=False)) for own in each]
+    total = np.maximum(np.fft.irfft(np.prod(spectra, axis=0), Q), 0)
+    return np.asarray(total + _DOUBT / Q, np.float32)[None]
+
+
+def _beliefs(evidence: Reals, inside: NDArray[np.bool_], *, is_shared: bool) -> Reals:
+    if is_shared:
+        return np.asarray(evidence[0] / evidence[0].sum(axis=1, keepdims=True))
     evidence = evidence.copy()
     evidence[0, ~inside] = np.eye(1, Q)
     *_, beliefs = propagate(_INVERSE, evidence)
