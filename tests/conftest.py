@@ -11,6 +11,9 @@ from pathlib import Path
 
 import pytest
 
+# Tests run side by side, and idle threads of BLAS would spin on the cores that they share.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
 ASSEMBLY_HEAD = ".syntax unified\n.thumb\n.text\n.global f\n.type f, %function\nf:\n"

@@ -39,6 +39,7 @@ from leaklab.schemes._registry import Scheme, find_scheme, scheme_of
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _OF_STORED = usual("splits", "profile", "fields")
@@ -54,11 +55,11 @@ class Attack(AttackRecord):
 
         return pd.DataFrame(self.curve)
 
-    def plot(self) -> Figure:
-        """The columns of `to_frame`, with their confidence bands."""
+    def plot(self, ax: Axes | None = None) -> Figure:
+        """The columns of `to_frame` with their confidence bands, or the last alone on `ax`."""
         from leaklab._report.progress import progress_figure
 
-        return progress_figure(self.to_frame(), self.summary)
+        return progress_figure(self.to_frame(), self.summary, ax)
 
 
 class AttackOptions(Options, Settings, total=False):

@@ -22,6 +22,7 @@ from leaklab._attacks.points import gather
 from leaklab._attacks.profiling import CONTROL, Classifier, Profile, find_points, learn
 from leaklab._attacks.request import Intermediate, Request
 from leaklab._attacks.saving import load_or_learn
+from leaklab._attacks.signals import signal_of
 from leaklab._attacks.subkeys import Stage
 from leaklab._attacks.variables import Variable
 from leaklab._attacks.victims import TraceSets
@@ -115,6 +116,10 @@ def profiling(request: Request, sets: TraceSets, aim: Intermediate) -> Attacker:
         real, control = (Likelihood(profile, _VALUE + end, stage.slots) for end in ("", CONTROL))
         return real, control, blocks
 
-    details = {"order": request.settings.get("order") or 1, "profiling": profile.traces}
+    details: dict[str, Any] = {
+        "order": request.settings.get("order") or 1,
+        "profiling": profile.traces,
+    }
     details |= {name: arrays[name].tolist() for name in ("points", "snr") if name in arrays}
+    details["signal"] = signal_of([arrays], sets.own)
     return Attacker(hypotheses, begin, details)

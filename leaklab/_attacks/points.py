@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from leaklab._attacks.products import ProductSearch
-from leaklab._attacks.templates import Arrays
+from leaklab._attacks.templates import Arrays, peak_arrays
 from leaklab._attacks.variables import Labels, Reals, Variable
 from leaklab._simulation.device import Samples
 from leaklab._support.files import MIB
@@ -92,7 +92,11 @@ class BitSearch:
     def choose(self, slot: int) -> Arrays:
         width = self._bits.shape[1]
         rows = self._correlations.rows(slice(slot * width, (slot + 1) * width))
-        return {"points": choose_points(np.einsum("ij,ij->j", rows, rows), self._variable)}
+        scores = np.einsum("ij,ij->j", rows, rows)
+        peak = scores.argmax()
+        # Bits are independent, so what they explain adds up; other terms overlap.
+        explained = scores[peak] if self._variable.search == "bits" else (rows[:, peak] ** 2).max()
+        return {"points": choose_points(scores, self._variable), **peak_arrays(peak, explained)}
 
 
 def class_sums(classes: Labels, count: int, samples: Samples) -> Reals:
@@ -143,8 +147,8 @@ class ClassSearch:
             for share, free in zip((by_class, by_bits), terms, strict=True)
         ]
         points = choose_points(np.maximum(*excess), self._variable)
-        strongest = by_class[points].max()
-        return {"points": points, "snr": strongest / max(1 - strongest, np.float32(1e-6))}
+        peak = points[by_class[points].argmax()]
+        return {"points": points, **peak_arrays(peak, by_class[peak])}
 
 
 SEARCHES: dict[str, type[BitSearch | ClassSearch | ProductSearch]] = {

@@ -8,7 +8,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab._attacks.templates import Arrays
+from leaklab._attacks.templates import Arrays, peak_arrays
 from leaklab._attacks.variables import Labels, Reals, Variable
 from leaklab._simulation.device import Samples
 from leaklab._support.files import MIB
@@ -107,7 +107,8 @@ class ProductSearch:
         # Every slot keeps as many points, though fewer products may vary.
         best = np.resize(np.argsort(-np.abs(scores), kind="stable"), self._variable.points)
         chosen = tuples[best].T
-        return {
+        scale = len(samples) * samples[:, chosen[:, 0]].prod(axis=1).std() * weights.std()
+        return peak_arrays(chosen[0, 0], (scores[best[0]] / (scale or np.inf)) ** 2) | {
             "points": chosen[0],
             "partners": chosen[1:].ravel(),
             "centres": self._centre[chosen],

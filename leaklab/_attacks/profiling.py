@@ -172,4 +172,6 @@ def fit(features: Reals, labels: Labels, variable: Variable, classifier: Classif
     few = np.flatnonzero(held)[: max(2, (1 << 20) // (labels.shape[1] * variable.classes))]
     scores = classifier.scores(arrays, features[:, few], variable)
     fits = [of_labels(log_softmax(scores * each), labels[few].T).mean() for each in _SHARPNESS]
+    # What a reading tells of a label, in bits, if all labels are equally likely.
+    arrays["information"] = np.asarray(np.log2(variable.classes) + np.max(fits) / np.log(2))
     return {**arrays, "mean": mean, "scale": scale, "sharpness": _SHARPNESS[np.argmax(fits)]}

@@ -14,6 +14,13 @@ Arrays: TypeAlias = dict[str, NDArray[Any]]
 #: Added to the noise variance, as a share of the points' mean variance. Noise-free traces have a
 #: singular covariance, and would otherwise make an attack worse than noisy ones.
 _RIDGE = 1e-3
+_LEAST_NOISE = np.float32(1e-6)
+
+
+def peak_arrays(peak: np.intp, explained: np.floating) -> Arrays:
+    """The strongest sample, and its signal-to-noise ratio from the share of variance explained."""
+    ratio = explained / max(1 - explained, _LEAST_NOISE)
+    return {"peak": np.asarray(peak), "snr": np.asarray(ratio)}
 
 
 def fit_templates(

@@ -39,6 +39,8 @@ class Victim:
 class TraceSets(Protocol):
     sizes: dict[str, int]
     """Of the public buffers."""
+    own: Device | None
+    """The attacker's own device, if it is emulated."""
 
     def profiling_set(self) -> Blocks | None:
         """Traces with all their buffers. It MUST be asked for before `victims`, or never."""
@@ -64,6 +66,7 @@ def _read(source: TraceSource, rows: range, progress: Progress) -> Blocks:
 
 class _Emulated:
     def __init__(self, own: Device, attacked: Device, settings: Settings, secret: str) -> None:
+        self.own: Device | None = own
         self._own, self._attacked, self._settings, self._secret = own, attacked, settings, secret
         buffers = attacked.setup.target.manifest.buffers
         self._secrets = [
@@ -103,6 +106,8 @@ class _Emulated:
 
 
 class _Stored:
+    own: Device | None = None
+
     def __init__(
         self, file: TraceFile, profile: TraceFile | None, settings: Settings, aim: Intermediate
     ) -> None:

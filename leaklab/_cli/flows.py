@@ -71,6 +71,8 @@ def run(
         return
     for each in result.outline["headline"]:
         show(each["caption"], *table(each["rows"]), "")
+    if conclusion := result.outline["conclusion"]:
+        show(*conclusion, "")
     show(*result.notes, f"Report: {result.report}", f"Summary: {result.summary}")
 
 

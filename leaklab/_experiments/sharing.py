@@ -10,6 +10,9 @@ from typing import Any
 from leaklab._experiments.bundle import is_secret
 from leaklab._target.target import Target
 
+#: Begins the note on the secrets in an experiment.
+HOLDS = "The experiment holds"
+
 
 def _short(path: str) -> str:
     """From the working folder if it lies there, and else its bare name."""
@@ -51,4 +54,4 @@ def given_secrets(target: Target, inputs: Mapping[str, object]) -> list[str]:
 
 
 def secrets_note(secrets: list[str]) -> list[str]:
-    return [f"The experiment holds {' and '.join(secrets)}; mind who gets it."] * bool(secrets)
+    return [f"{HOLDS} {' and '.join(secrets)}; mind who gets it."] * bool(secrets)

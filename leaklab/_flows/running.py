@@ -6,7 +6,6 @@ import json
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 import time
@@ -22,7 +21,7 @@ from leaklab._flows import ownership
 from leaklab._flows.ownership import FAILURE, LOG, OUTLINE, PROVENANCE, SETTINGS
 from leaklab._flows.publishing import publish
 from leaklab._flows.settings import HOME, Settings, read_yaml, resolve
-from leaklab._flows.step import CASES, GATHERED
+from leaklab._flows.step import GATHERED
 from leaklab._models.model import bundled_models
 from leaklab._simulation import engines
 from leaklab._simulation.setup import Progress, usable_cores
@@ -37,6 +36,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PathLike = str | os.PathLike[str]
+_MAY_NAME_FILES = {"model", "models", "coefficients", "target", "targets", "labels", "network"}
+_MAY_NAME_FILES |= {"graph", "load", "baseline"}
 
 
 @dataclass(frozen=True)
@@ -121,8 +122,6 @@ def run(
         # Without its records, Snakemake would take any output that exists for a current one.
         is_fresh = fresh or not (folder / ".snakemake").is_dir()
         ownership.claim(folder)
-        if is_fresh and (folder / CASES).is_dir():
-            shutil.rmtree(folder / CASES)
         write_text(folder / SETTINGS, to_json(given))
         options = [*_resources(cores, chosen), *["--forceall"] * is_fresh]
         _snakemake(folder.absolute(), options, chosen, lock, progress or (lambda done, all: None))
@@ -148,8 +147,6 @@ def _anchored(settings: Mapping[str, Any], folder: Path) -> Settings:
     """Jobs run in the output folder, so the files that settings name get their full paths."""
 
     def anchored(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: anchored(item) for key, item in value.items()}
         if isinstance(value, list):
             return [anchored(item) for item in value]
         if not isinstance(value, str | os.PathLike):
@@ -161,7 +158,9 @@ def _anchored(settings: Mapping[str, Any], folder: Path) -> Settings:
     def setting(key: str, value: Any) -> Any:
         if key in ("reuse", "data") and isinstance(value, str | os.PathLike):
             return str(folder / value)
-        if key in ("models", "coefficients", "target", "targets", "labels"):
+        if key == "targets" and isinstance(value, dict):
+            return {name: setting("target", build) for name, build in value.items()}
+        if key in _MAY_NAME_FILES and not isinstance(value, dict):
             return anchored(value)
         return _anchored(value, folder) if isinstance(value, dict) else value
 

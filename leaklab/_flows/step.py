@@ -20,8 +20,6 @@ from leaklab.errors import LeaklabError
 
 #: Where a workflow that runs others keeps their tables and figures, in a folder for each.
 GATHERED = Path("gathered")
-#: Where steps keep the results of single cases.
-CASES = Path(".snakemake", "leaklab-cases")
 
 
 @contextmanager

@@ -13,10 +13,8 @@ from typing import Any
 
 from leaklab._flows import freshness
 from leaklab._flows.ownership import claim
-from leaklab._flows.step import CASES, reporting_failure
+from leaklab._flows.step import reporting_failure
 from leaklab._models.model import load_model
-from leaklab._support.files import to_json, write_text
-from leaklab._support.ledger import note_input
 from leaklab._target.target import build
 
 
@@ -53,22 +51,6 @@ def claim_outputs(rules: Iterable[Any]) -> None:
         claim(Path(), [str(file) for rule in rules for file in (*rule.output, *rule.log)])
 
 
-def remembered(name: str, function: Callable[..., Any], /, **arguments: Any) -> Any:
-    """For a step that does many cases in one process: call `function` unless an earlier run did.
-
-    `name` is the step's, and the arguments and the result are JSON values.
-    """
-    path = CASES / f"{_digest(name, json.dumps(arguments), *_dependencies(arguments))}.json"
-    record = freshness.read_record(path)
-    if "result" in record and freshness.is_current(record["files"]):
-        note_input(*record["files"])
-        return record["result"]
-    with freshness.reading() as files_read:
-        text = to_json({"result": function(**arguments), "files": files_read()})
-    write_text(path, text)
-    return json.loads(text)["result"]
-
-
 def _filled(value: Any, wildcards: dict[str, str]) -> Any:
     if not isinstance(value, str):
         return value
@@ -78,10 +60,11 @@ def _filled(value: Any, wildcards: dict[str, str]) -> Any:
 def _dependencies(values: dict[str, Any]) -> Iterator[str | bytes]:
     """What can be told before the job runs. `freshness` sees to the files that it then reads."""
     yield freshness.package_digest()
-    targets = values.get("targets") or [values.get("target")]
+    targets = values.get("targets") or [values.get("target") or values.get("options")]
     for target in filter(None, targets.values() if isinstance(targets, dict) else targets):
         own = target if isinstance(target, dict) else values | {"target": target}
-        yield _firmware(*map(own.get, ("target", "compiler", "opt", "core")))
+        if own.get("target"):
+            yield _firmware(*map(own.get, ("target", "compiler", "opt", "core")))
     if values.get("model"):
         yield _model(values["model"], values.get("coefficients"))
 

@@ -182,4 +182,4 @@ def claimed_order(manifest: Manifest, vary: str | None = None) -> int:
         for name, buffer in manifest.buffers.items()
         if (name == vary if vary else any(part.role == "secret" for part in parts(buffer)))
     ]
-    return min((count - 1 for count in counts if count > 1), default=1)
+    return manifest.order or min((count - 1 for count in counts if count > 1), default=1)

@@ -22,6 +22,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7
 INK, SOFT, RULE = "#1c2430", "#5a6575", "#dde2e9"
 #: In inches: the width of a page's text.
 WIDTH = 10.6
+HALF_WIDTH = 5.1
 
 #: The second of `COLOURS` is the threshold's, so no variant has it.
 _VARIANTS = {
@@ -32,7 +33,7 @@ _VARIANTS = {
         COLOURS[2]: "masked original resilient constant-time 2prg",
         COLOURS[3]: "masked-shuffled plus bucketed",
         COLOURS[5]: "shuffled-ntt-fine shuffled-start masked-bitwise",
-        COLOURS[6]: "shuffled-ntt-coarse-in-group shuffled-biased masked-portable",
+        COLOURS[6]: "shuffled-ntt-coarse-in-group shuffled-biased masked-portable masked-1",
         "#332288": "shuffled-ntt-coarse-full masked-2 windowed",
         "#882255": "masked-3",
     }.items()

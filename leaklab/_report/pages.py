@@ -18,7 +18,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from leaklab._simulation.setup import SIMULATED
-from leaklab._support.files import to_json, write_text
+from leaklab._support.files import replacing, to_json, write_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -122,18 +122,20 @@ def write_report(
     sections: Sequence[Section],
     summary: pd.DataFrame,
     headline: Sequence[Table] = (),
+    conclusion: Sequence[str] = (),
     notes: Sequence[str] = (),
-    further_files: Sequence[Path] = (),
+    printed: Sequence[Path] | None = None,
 ) -> None:
-    """Write the page at `path`, and beside it `summary.csv`, `tables/` and `figures/`.
+    """Write the page at `path`, and beside it `summary.csv`, `tables/`, `figures/` and `print/`.
 
     `summary` has `SUMMARY_COLUMNS`, and more if it needs them. The terminal shows the `headline`
-    tables. `notes`, on what was left out or scaled down, open the page and close the terminal.
-    `further_files`, relative to the page, are among the results too.
+    tables and the `conclusion`. `notes`, on what was left out or scaled down, open the page and
+    close the terminal. A report that fills `print/` itself names its results there in `printed`.
     """
     further = [column for column in summary.columns if column not in SUMMARY_COLUMNS]
     files = {"summary.csv": to_csv(summary[SUMMARY_COLUMNS + further])}
-    for block in (block for section in sections for block in section.blocks):
+    blocks = [block for section in sections for block in section.blocks]
+    for block in blocks:
         if isinstance(block, Table):
             files[f"tables/{block.name}.csv"] = to_csv(block.frame)
         elif isinstance(block, Picture):
@@ -141,13 +143,30 @@ def write_report(
     for name, text in files.items():
         write_text(path.parent / name, text)
     render("report.html", path, title=title, lead=lead, sections=sections, notes=notes)
+    if printed is None:
+        _write_for_print(path.parent / "print", blocks)
     outline = {
         "format_version": 1,
         "headline": [{"caption": table.caption, "rows": table.rows} for table in headline],
+        "conclusion": list(conclusion),
         "notes": [*notes, SIMULATED],
-        "files": [*files, *map(str, further_files)],
+        "files": [*files, *map(str, printed or ())],
     }
     write_text(path.parent / "logs" / "report.json", to_json(outline))
+
+
+def _write_for_print(folder: Path, blocks: Sequence[object]) -> None:
+    """It shrinks the figures, so it comes after the page."""
+    from leaklab._report.printing import fit_to_print, plotted_data, to_latex, to_pdf
+
+    for block in blocks:
+        if isinstance(block, Table):
+            write_text(folder / f"{block.name}.tex", to_latex(block.rows, block.numeric))
+        elif isinstance(block, Picture):
+            write_text(folder / f"{block.name}.csv", to_csv(plotted_data(block.figure)))
+            fit_to_print(block.figure)
+            with replacing(folder / f"{block.name}.pdf") as scratch:
+                scratch.write_bytes(to_pdf(block.figure))
 
 
 def _prose(text: str) -> Markup:

@@ -223,6 +223,8 @@ class Manifest(Call):
     """Functions that run before `call`, unobserved."""
     window: str | None = None
     """A function or `start..end`; `#n` after either picks the n-th passage."""
+    order: Annotated[int, Field(ge=1, le=3)] | None = None
+    """The order that the gate tests, for code that splits a whole secret into shares itself."""
     leave_out: list[str] = []
     """Functions or ranges that give no samples, with all that they call."""
     declassify: dict[str, Declassifications] = {}

@@ -10,7 +10,7 @@ import yaml
 from workflow_runs import SMALL, finished_rules
 
 import leaklab
-from leaklab._flows import freshness, ownership, wiring
+from leaklab._flows import freshness, ownership
 from leaklab._flows.settings import read_yaml, resolve
 from leaklab._support.plugins import load_function
 
@@ -69,25 +69,26 @@ def test_a_folder_that_a_rule_would_replace_is_refused(tmp_path):
         ownership.check_results(tmp_path / "published", ["summary.csv"])
 
 
-def test_a_remembered_case_follows_imports_and_heals(tmp_path, monkeypatch):
+def test_a_job_follows_imports_and_its_record_heals(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     Path("g.py").write_text("import own_value\ndef read(): return own_value.VALUE")
-    calls = []
-
-    def case():
-        sys.modules.pop("own_value", None)
-        calls.append(load_function("g.py:read", "generator")())
-        return calls[-1]
+    calls, editions = [], [None]
 
     def in_a_new_run():
         freshness._digest_once.cache_clear()
-        return wiring.remembered("step", case)
+        editions.append(freshness.edition("job"))
+        if editions[-1] != editions[-2]:
+            sys.modules.pop("own_value", None)
+            with freshness.reading() as files_read:
+                calls.append(load_function("g.py:read", "generator")())
+                freshness.note_finished("job", editions[-1], files_read())
+        return calls[-1]
 
     for value in (1, 22):
         Path("own_value.py").write_text(f"VALUE = {value}")
         assert in_a_new_run() == in_a_new_run() == value
-    (record,) = Path(".snakemake/leaklab-cases").iterdir()
+    (record,) = Path(".snakemake").rglob("job.json")
     record.write_text(record.read_text()[:9])
     assert in_a_new_run() == 22 and calls == [1, 22, 22]
 

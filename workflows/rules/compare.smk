@@ -1,24 +1,20 @@
 """Cost, leakage and attacks of several builds of one operation."""
 
-from leaklab._studies.compare.steps import builds_of
+from leaklab._studies.compare.builds import builds_of
 
-BUILDS = builds_of(config["targets"], config["compilers"])
+BUILDS = builds_of(config)
 VARIANTS = list(BUILDS)
 NOISES = [f"{noise:g}" for noise in config["noises"]]
 MAIN_MODEL = "transition" if "transition" in config["models"] else next(iter(config["models"]))
-ATTACKS = config["attacks"]["names"]
+ATTACKED = [
+    (attack, variant)
+    for attack in config["attacks"]["names"]
+    for variant, build in BUILDS.items()
+    if build.offers(attack, config["attacks"])
+]
 HAS_SWEEP = config["sweep"]["keys"] or config["sweep"]["message_weights"]
-SIMULATION = {
-    **{
-        key: lambda wildcards, key=key: BUILDS[wildcards.variant][key]
-        for key in ("target", "compiler", "opt")
-    },
-    "window": lambda wildcards: config["window"],
-    "engine": config["engine"],
-    "seed": config["seed"],
-}
 SHARDS = config["assessment"]["shards"]
-ASSESSMENT = {**SIMULATION, **MODEL, **config["assessment"]}
+TVLA = {"options": lambda wildcards: BUILDS[wildcards.variant].options("tvla"), **MODEL}
 
 
 wildcard_constraints:
@@ -33,7 +29,43 @@ rule build:
     log:
         "logs/build/{variant}.log",
     params:
-        **step("compare.steps:build", **SIMULATION),
+        **step("compare.steps:build", options=lambda wildcards: BUILDS[wildcards.variant].options()),
+    conda:
+        PROGRAMS
+    shell:
+        STEP
+
+
+rule gate:
+    """Run `leaklab check` on one build."""
+    output:
+        result="gate/{variant}.json",
+    log:
+        "logs/gate/{variant}.log",
+    priority: 1
+    params:
+        **step("compare.steps:gate", options=lambda wildcards: BUILDS[wildcards.variant].options("check")),
+    conda:
+        PROGRAMS
+    shell:
+        STEP
+
+
+rule reproduce:
+    """Have the chosen engine make some of the traces that lockstep makes."""
+    output:
+        result="reproduced/{variant}/{model}.json",
+    log:
+        "logs/reproduced/{variant}/{model}.log",
+    priority: 2
+    params:
+        **step(
+            "compare.steps:reproduce",
+            options=lambda wildcards: BUILDS[wildcards.variant].options(),
+            engine=config["engine"],
+            traces=config["reference_traces"],
+            **MODEL,
+        ),
     conda:
         PROGRAMS
     shell:
@@ -48,7 +80,7 @@ rule shard:
         "logs/shards/{variant}/{model}/{index}.log",
     priority: 1
     params:
-        **step("compare.steps:shard", **ASSESSMENT),
+        **step("compare.steps:shard", sizes=config["assessment"], **TVLA),
     conda:
         PROGRAMS
     shell:
@@ -62,12 +94,19 @@ rule assess:
     output:
         result="tvla/{variant}/{model}.json",
         curves=directory("tvla/{variant}/{model}.curves"),
+        experiments=directory("experiments/tvla/{variant}/{model}"),
     log:
         "logs/tvla/{variant}/{model}.log",
     priority: 1
     threads: max(workflow.cores // 4, 1)
     params:
-        **step("compare.steps:assess", **ASSESSMENT),
+        **step(
+            "compare.steps:assess",
+            sizes=config["assessment"],
+            engine=config["engine"],
+            reference_traces=config["reference_traces"],
+            **TVLA,
+        ),
     conda:
         PROGRAMS
     shell:
@@ -78,10 +117,11 @@ rule sweep:
     """Test one build at one noise level, for each fixed key."""
     output:
         result="sweep/{variant}/{model}/noise-{noise}.json",
+        experiments=directory("experiments/sweep/{variant}/{model}/noise-{noise}"),
     log:
         "logs/sweep/{variant}/{model}/noise-{noise}.log",
     params:
-        **step("compare.steps:sweep", **SIMULATION, **MODEL, **config["sweep"]),
+        **step("compare.steps:sweep", **TVLA, **config["sweep"]),
     conda:
         PROGRAMS
     shell:
@@ -89,23 +129,19 @@ rule sweep:
 
 
 rule attack:
-    """Attack every build at every noise level in one process, which compiles each network once."""
+    """Run one attack on one build at one noise level."""
     output:
-        result="attacks/{attack}/{model}.json",
+        result="attacks/{attack}/{variant}/{model}/noise-{noise}.json",
+        experiment=directory("experiments/attacks/{attack}/{variant}/{model}/noise-{noise}"),
     log:
-        "logs/attacks/{attack}/{model}.log",
+        "logs/attacks/{attack}/{variant}/{model}/noise-{noise}.log",
     priority: 2
     params:
         **step(
             "compare.steps:attack",
-            targets=BUILDS,
-            window=lambda wildcards: config["window"],
-            engine=config["engine"],
-            seed=config["seed"],
-            noises=config["noises"],
-            sizes={key: config["attacks"][key] for key in ("profiling", "keys", "traces")},
-            labels=lambda wildcards: config["attacks"]["labels"],
-            secret=lambda wildcards: config["attacks"]["secret"],
+            options=lambda wildcards: BUILDS[wildcards.variant].attack_options(
+                wildcards.attack, config["attacks"]
+            ),
             **MODEL,
         ),
     conda:
@@ -118,6 +154,12 @@ rule report:
     """Gather every result into the tables, the figures and the page."""
     input:
         builds=expand(rules.build.output.result, variant=VARIANTS),
+        gates=expand(rules.gate.output.result, variant=VARIANTS if config["gate"] else []),
+        reproduced=expand(
+            rules.reproduce.output.result,
+            variant=VARIANTS if config["engine"] != "lockstep" else [],
+            model=config["models"],
+        ),
         assessments=expand(rules.assess.output.result, model=config["models"], variant=VARIANTS),
         sweeps=expand(
             rules.sweep.output.result,
@@ -125,7 +167,13 @@ rule report:
             variant=VARIANTS,
             model=MAIN_MODEL,
         ),
-        attacks=expand(rules.attack.output.result, attack=ATTACKS, model=MAIN_MODEL),
+        attacks=[
+            path
+            for attack, variant in ATTACKED
+            for path in expand(
+                rules.attack.output.result, attack=attack, variant=variant, model=MAIN_MODEL, noise=NOISES
+            )
+        ],
     output:
         **REPORT,
     log:

@@ -1,124 +1,163 @@
-"""The measurements of the `compare` workflow."""
+"""The measurements of the `compare` workflow. `options` holds a target and a command's options."""
 
 from __future__ import annotations
 
-import itertools
 import json
-from collections.abc import Iterator
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, cast
+
+import numpy as np
 
 import leaklab
 from leaklab._api.assessment import Assessment
 from leaklab._assessment.controls import assess as assess_target
 from leaklab._assessment.plan import Plan
 from leaklab._assessment.simulated import write_shard
-from leaklab._flows.step import reporting_failure
-from leaklab._flows.wiring import remembered
+from leaklab._experiments.recording import record
 from leaklab._inputs.classes import is_masked
 from leaklab._report.explorer import explorable
 from leaklab._simulation.setup import Options, Setup
+from leaklab._support.arguments import guards_files
 from leaklab._support.files import replacing, to_json, write_text
 from leaklab.errors import LeaklabError
 from leaklab.schemes._registry import ChosenSecrets, scheme_of
 
-#: As many as there are colours that stay apart.
-_MOST_BUILDS = 8
+Table = dict[str, Any]
 
 
-def builds_of(targets: dict[str, str], compilers: list[str]) -> dict[str, dict[str, str | None]]:
-    """By name, the arguments of `leaklab.build` for each target under each compiler."""
-    builds: dict[str, dict[str, str | None]] = {}
-    for (variant, target), words in itertools.product(targets.items(), compilers or [""]):
-        compiler, opt = [*words.replace("-", " ").split(), None, None][:2]
-        name = "-".join(filter(None, [variant, compiler, opt])) if compilers[1:] else variant
-        builds[name] = {"target": target, "compiler": compiler, "opt": opt}
-    with reporting_failure():
-        if len(builds) > _MOST_BUILDS:
-            raise LeaklabError(f"a study compares up to {_MOST_BUILDS} builds, not {len(builds)}")
-    return builds
+def _built(options: Table) -> leaklab.Target:
+    """It takes what describes the firmware out of `options`."""
+    firmware = {name: options.pop(name, None) for name in ("target", "compiler", "opt", "core")}
+    return leaklab.build(**firmware)
 
 
-def build(
-    elf: Path,
-    result: Path,
-    variant: str,
-    window: str | None,
-    engine: str,
-    seed: int,
-    **firmware: Any,
-) -> None:
-    built = leaklab.build(**firmware)
-    call = leaklab.exec(built, engine=engine, seed=seed)
-    trace = leaklab.trace(built, traces=1, window=window, engine=engine, seed=seed, threads=1)
+def _functions(built: leaklab.Target, addresses: Iterable[int]) -> list[str]:
+    """The commonest first."""
+    symbols = filter(None, map(built.firmware.enclosing, addresses))
+    return [name for name, _ in Counter(symbol.shown for symbol in symbols).most_common()]
+
+
+def build(elf: Path, result: Path, variant: str, options: Table) -> None:
+    built = _built(options)
+    trace = leaklab.trace(built, traces=1, threads=1, **options)
+    call = leaklab.exec(built, seed=options["seed"], inputs=options.get("inputs"))
     with replacing(elf) as scratch:
         scratch.write_bytes(built.elf.read_bytes())
     cost = {
         "window": trace.origin["window"],
         "window_instructions": int(trace.lengths[0]),
+        "window_functions": _functions(built, np.unique(trace.addresses).tolist()),
         "instructions": call.instructions,
         "cycles": call.cycles,
     }
     _write(result, [{"variant": variant, **built.to_json(), **cost}])
 
 
+def gate(result: Path, variant: str, options: Table) -> None:
+    built = _built(options)
+    found = leaklab.check(built, threads=1, **options)
+    [run] = found.runs
+    [assessment], failing = found.assessments, [w.finding for w, _ in run.by_finding() if w.fails]
+    row = replace(assessment, findings=[]).to_json() | {"verdict": assessment.verdict}
+    row |= {"passed": found.passed, "functions": _functions(built, (f.address for f in failing))}
+    _write(result, [row | {"variant": variant, "findings": len(failing)}])
+
+
+def reproduce(
+    result: Path, variant: str, engine: str, traces: int, options: Table, **model: Any
+) -> None:
+    """The first traces of the assessment, from `engine` and from lockstep."""
+    built = _built(options)
+    options |= model | {"traces": traces, "fixed_versus_random": True, "threads": 1}
+    fast, slow = (leaklab.trace(built, engine=each, **options) for each in ("lockstep", engine))
+    assert fast.samples is not None and slow.samples is not None
+    if not np.array_equal(fast.samples, slow.samples, equal_nan=True):
+        raise LeaklabError(
+            f"{engine} and lockstep give other samples; see `leaklab run crosscheck`"
+        )
+    _write(result, [{"variant": variant, **slow.origin, "traces": traces}])
+
+
 def _campaigns(
-    target: str,
-    traces: int,
-    traces_if_masked: int,
-    most_elmo_traces: int,
-    masks_off_traces: int,
-    controls: bool,
-    message_weight: int | None,
-    **options: Unpack[Options],
-) -> Iterator[list[tuple[Setup, Plan, dict[str, Any]]]]:
+    built: leaklab.Target, options: Table, sizes: Table
+) -> Iterator[list[tuple[Table, Table]]]:
     """With its masks on, and off if it has any: the assessments to try until one is not clean.
 
-    The last has the classes of the gate. A chosen key, where the scheme has one, comes before it.
+    Each is a description and the options of `tvla`. The last has the classes of the gate. A
+    chosen key, where the scheme has one, comes before it.
     """
-    built = leaklab.build(target, compiler=options.pop("compiler"), opt=options.pop("opt"))
-    keys = [({"key": "every class", "chosen": False}, Options())]
-    if message_weight is not None:
-        keys[:0] = _fixed_keys(built, options["seed"], 0, [message_weight])
-    sizes = [traces_if_masked, masks_off_traces] if is_masked(built.manifest) else [traces]
-    for masks, size in zip((True, False), sizes, strict=False):
-        count = min(size, most_elmo_traces) if options["model"] == "elmo" else size
-        # Only the lockstep engine pays for stopping inside a batch.
-        every = max(count // 4, 4) if options["engine"] != "lockstep" else None
-        plan = Plan(count, every=every, controls=controls)
-        yield [
-            (
-                Setup.of(built, options | own | Options(masks=masks)),
-                replace(plan, fixed_values=1) if key["chosen"] else plan,
-                key,
-            )
-            for key, own in keys
-        ]
+    keys = [({"key": "every class", "chosen": False}, Table())]
+    if sizes["message_weight"] is not None and not options.get("inputs"):
+        keys[:0] = _fixed_keys(built, options["seed"], 0, [sizes["message_weight"]])
+    names = ["traces_if_masked", "masks_off_traces"] if is_masked(built.manifest) else ["traces"]
+    for masks, name in zip((True, False), names, strict=False):
+        count = sizes[name]
+        count = min(count, sizes["most_elmo_traces"]) if options["model"] == "elmo" else count
+        usual = {"traces": count, "controls": sizes["controls"], "masks": masks}
+        yield [(key, usual | options | own) for key, own in keys]
 
 
-def shard(part: Path, index: int, shards: int, threads: int, **case: Any) -> None:
-    setup, plan, _ = next(_campaigns(threads=threads, **case))[-1]
-    write_shard(setup, plan, index, shards, part)
+def _planned(built: leaklab.Target, options: Table) -> tuple[Setup, Plan]:
+    of_plan = options.keys() & {field.name for field in fields(Plan)}
+    others = cast(Options, {name: options[name] for name in options.keys() - of_plan})
+    return Setup.of(built, others), Plan(**{name: options[name] for name in of_plan})
+
+
+def shard(part: Path, index: int, threads: int, sizes: Table, options: Table, **model: Any) -> None:
+    built = _built(options)
+    _, options = next(_campaigns(built, options | model | {"threads": threads}, sizes))[-1]
+    write_shard(*_planned(built, options), index, sizes["shards"], part)
+
+
+class _Merged(Assessment):
+    def to_json(self) -> dict[str, Any]:
+        """Its peaks were noted at the ends of shards, which a replay does not have."""
+        return {name: value for name, value in super().to_json().items() if name != "history"}
+
+
+def _from_shards(built: leaklab.Target, parts: list[Path], out: Path, options: Table) -> Assessment:
+    def merged(target: leaklab.Target, **given: Any) -> _Merged:
+        setup, plan = _planned(target, given)
+        return _Merged(**vars(assess_target(setup, replace(plan, shards=parts))))
+
+    return Assessment(**vars(guards_files(record)(out, {"verb": "tvla"}, merged, built, options)))
 
 
 def assess(
     result: Path,
     curves: Path,
+    experiments: Path,
     variant: str,
     parts: list[Path],
-    shards: int,
     threads: int,
-    **case: Any,
+    engine: str,
+    reference_traces: int,
+    sizes: Table,
+    options: Table,
+    **model: Any,
 ) -> None:
-    rows = []
-    for attempts in _campaigns(threads=threads, **case):
-        for setup, plan, key in attempts:
-            sharded = replace(plan, shards=parts if setup.masks and not key["chosen"] else ())
-            found = Assessment(**vars(assess_target(setup, sharded)))
-            if found.verdict != "clean":
+    built, rows = _built(options), []
+    for attempts in _campaigns(built, options | model | {"threads": threads}, sizes):
+        masks = attempts[0][1]["masks"]
+        name, hides = f"masks-{'on' if masks else 'off'}", masks and is_masked(built.manifest)
+        if engine != "lockstep" and not hides:
+            # A leak needs few traces, so the slow engine may find it by itself.
+            key, first = attempts[0]
+            few = min(first["traces"], reference_traces)
+            slow = {"engine": engine, "traces": few, "every": max(few // 4, 4), "controls": False}
+            attempts.insert(0, (key, first | slow | {"fixed_values": 1}))
+        for attempt in attempts:
+            key, own = attempt
+            if parts and masks and attempt is attempts[-1]:
+                found = _from_shards(built, parts, experiments / name, own)
+            else:
+                found = leaklab.tvla(built, out=experiments / name, **own)
+            if found.leaks or (found.verdict != "clean" and "engine" not in own):
                 break
-        found.save_curves(saved := curves / f"masks-{'on' if setup.masks else 'off'}.npz")
+        found.save_curves(saved := curves / f"{name}.npz")
         write_text(saved.with_suffix(".json"), json.dumps(explorable(found)))
         rows.append(found.to_json() | key | {"variant": variant, "curves": str(saved)})
     if len(rows) > 1 and rows[0]["verdict"] == "clean" and rows[1]["verdict"] != "leak":
@@ -129,25 +168,22 @@ def assess(
 
 def sweep(
     result: Path,
+    experiments: Path,
     variant: str,
-    window: str | None,
-    engine: str,
-    seed: int,
-    model: str,
-    coefficients: str | None,
     noise: float,
     traces: int,
     keys: int,
     message_weights: list[int],
-    **firmware: Any,
+    options: Table,
+    **model: Any,
 ) -> None:
-    built, rows = leaklab.build(**firmware), []
-    common = Options(window=window, engine=engine, threads=1)
-    common |= Options(model=model, coefficients=coefficients, noise=noise)
-    for key, options in _fixed_keys(built, seed, keys, message_weights):
-        found = leaklab.tvla(
-            built, traces=traces, fixed_values=1, controls=False, **common | options
-        ).to_json()
+    built, rows = _built(options), []
+    options |= model | {"noise": noise, "traces": traces, "controls": False, "threads": 1}
+    options.pop("classes", None)
+    experiments.mkdir(parents=True, exist_ok=True)
+    for key, own in _fixed_keys(built, options["seed"], keys, message_weights):
+        out = experiments / key["key"].replace(" ", "-")
+        found = leaklab.tvla(built, out=out, **options | own).to_json()
         unexcused = [each for each in found["findings"] if not each["declassified"]]
         # One fixed key cannot show that a build is clean.
         verdict = "not found" if found["verdict"] == "clean" else found["verdict"]
@@ -159,36 +195,15 @@ def sweep(
 
 def attack(
     result: Path,
+    experiment: Path,
+    variant: str,
     attack: str,
-    targets: dict[str, dict[str, Any]],
-    noises: list[float],
-    sizes: dict[str, int],
-    **options: Any,
+    noise: float,
+    options: Table,
+    **model: Any,
 ) -> None:
-    options |= {"attack": attack, "threads": 1, **sizes}
-    rows = [
-        remembered("compare.steps:attack", _attacked, noise=noise, **firmware, **options)
-        | {"variant": variant}
-        for variant, firmware in targets.items()
-        if options["labels"] or _is_offered(attack, leaklab.build(**firmware))
-        for noise in noises
-    ]
-    _write(result, rows)
-
-
-def _is_offered(attack: str, built: leaklab.Target) -> bool:
-    scheme = scheme_of(built.manifest)
-    return bool(
-        scheme
-        and (
-            scheme.intermediates(built.manifest.sizes)
-            or attack in scheme.attacks(built.manifest.sizes)
-        )
-    )
-
-
-def _attacked(attack: str, target: str, **options: Any) -> dict[str, Any]:
-    return leaklab.attack(attack, target, **options).to_json()
+    options |= model | {"noise": noise, "threads": 1, "out": experiment}
+    _write(result, [leaklab.attack(attack, **options).to_json() | {"variant": variant}])
 
 
 def _choosable(built: leaklab.Target) -> ChosenSecrets | None:
@@ -199,7 +214,7 @@ def _choosable(built: leaklab.Target) -> ChosenSecrets | None:
 
 def _fixed_keys(
     built: leaklab.Target, seed: int, keys: int, weights: list[int]
-) -> Iterator[tuple[dict[str, Any], Options]]:
+) -> Iterator[tuple[Table, Table]]:
     """Each key's description, and the options that make it the fixed class."""
     chosen = _choosable(built)
     for number in range(keys):
@@ -208,12 +223,13 @@ def _fixed_keys(
             message = leaklab.exec(built, seed=seed + number).buffers[chosen.buffer]
             weight = int.from_bytes(message).bit_count()
         key = {"key": f"drawn {number + 1}", "chosen": False, "message_weight": weight}
-        yield key, Options(seed=seed + number)
+        yield key, {"seed": seed + number, "fixed_values": 1}
     for weight in weights if chosen else []:
         assert chosen
         own = seed + (1 + weight) * 2**32
         key = {"key": f"weight {weight}", "chosen": True, "message_weight": weight}
-        yield key, Options(seed=own, inputs=chosen.inputs(built.manifest.sizes, weight, own))
+        inputs = chosen.inputs(built.manifest.sizes, weight, own)
+        yield key, {"seed": own, "inputs": inputs, "fixed_values": 1}
 
 
 def _write(path: Path, rows: list[dict[str, Any]]) -> None:

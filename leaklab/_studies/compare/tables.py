@@ -11,7 +11,9 @@ from typing import Any
 
 import pandas as pd
 
+from leaklab._report.drawing import colour_of
 from leaklab._report.pages import SUMMARY_COLUMNS
+from leaklab._studies.attack_cost import Cost
 
 Row = dict[str, Any]
 _CONDITIONS = ["experiment", "noise", "masks", "key", "traces"]
@@ -22,6 +24,8 @@ class Results:
     """Each frame has a row for each result of the rule of its name."""
 
     builds: pd.DataFrame
+    gates: pd.DataFrame
+    reproduced: pd.DataFrame
     assessments: pd.DataFrame
     sweeps: pd.DataFrame
     attacks: pd.DataFrame
@@ -30,18 +34,25 @@ class Results:
 
     @staticmethod
     def read(*groups: list[Path]) -> Results:
-        builds, assessments, sweeps, attacks = (
+        builds, *tests, attacks = (
             [_flat(row, path) for path in paths for row in _rows(path)] for paths in groups
         )
         for row in builds:
             row["overhead"] = row["window_instructions"] / builds[0]["window_instructions"]
         messages = [row for row in attacks if "messages" in row]
         keys = [row for row in attacks if "messages" not in row]
-        return Results(*map(pd.DataFrame, (builds, assessments, sweeps, messages, keys)))
+        return Results(*map(pd.DataFrame, (builds, *tests, messages, keys)))
 
     @property
     def variants(self) -> list[str]:
         return list(self.builds.variant)
+
+    def at_middle_noise(self, frame: pd.DataFrame) -> pd.DataFrame:
+        noises = sorted(set(frame.get("noise", [])))
+        return frame[frame.noise == noises[len(noises) // 2]] if noises else frame
+
+    def colour(self, variant: str) -> str:
+        return colour_of(variant, self.variants)
 
     def gains(self) -> pd.DataFrame:
         """By what factor each build lowers the first one's peak, for the same key and noise.
@@ -89,11 +100,13 @@ class Results:
             )
         parts = [
             ("cost", self.builds, ["instructions", "cycles", "window_instructions", "overhead"]),
+            ("gate", self.gates, tests),
             ("assessment", self.assessments, [*tests, "samples"]),
             ("sweep", self.sweeps, [*tests, "message_weight"]),
             ("sweep", gains, ["peak_reduction", "peak_reduction_at_least"]),
             ("", self.attacks, ["bit_accuracy", "message_success", "control_bit_accuracy"]),
             ("", self.key_attacks, ["key_success", "key_rank_bits", "traces_needed"]),
+            ("", self.key_attacks, ["median_traces", "snr"]),
         ]
         rows = [
             {name: row.get(name) for name in SUMMARY_COLUMNS + _CONDITIONS}
@@ -102,7 +115,7 @@ class Results:
             for experiment, frame, metrics in parts
             for row in records(frame)
             for metric in metrics
-            if pd.notna(row[metric])
+            if pd.notna(row.get(metric))
         ]
         return pd.DataFrame(rows)
 
@@ -126,9 +139,9 @@ def _is_infinite(finding: Row) -> bool:
 
 def _flat(row: Row, path: Path) -> Row:
     row["build"] = row["variant"] + ", masks off" * (row.get("masks") == "off")
-    if "model" in row:
+    if "model" in row and path.parts[0] != "gate":
         # The name in the job's path is short even for a model file.
-        row["model"] = path.parent.name if "findings" in row and "curves" not in row else path.stem
+        row["model"] = path.parent.name if path.stem.startswith("noise-") else path.stem
     if "verdict" in row:
         row["max_t"] = math.inf if row["max_t"] is None else row["max_t"]
         row |= {verdict: row["verdict"] == verdict for verdict in ("leak", "clean")}
@@ -136,7 +149,13 @@ def _flat(row: Row, path: Path) -> Row:
         listed = [finding for finding in row["findings"] if not finding["declassified"]]
         row |= {"listed": listed, "findings": len(listed)}
     if "metrics" in row:
-        row |= row["metrics"] | {"key": None}
+        row |= row["metrics"] | {"key": None, "order": row.get("order", 1)}
+        row |= row.get("signal") or {"snr": None, "function": None}
+        row.setdefault("index_bits", None)
+    if "key_success" in row:
+        needed = row.get("traces_by_key") or [row.get("traces_needed")]
+        row["cost"] = cost = Cost.of(needed, row.get("traces", 1))
+        row["median_traces"] = cost.median if cost.is_met else None
     if "message_success" in row:
         row["messages"] = row["traces"] * row["keys"]
         row["recovered"] = round(row["message_success"] * row["messages"])

@@ -87,7 +87,7 @@ def report(
         summary=_summary(results, frame),
         headline=[overview],
         notes=notes,
-        further_files=[file.relative_to(report.parent) for file in dict.fromkeys(files)],
+        printed=[file.relative_to(report.parent) for file in dict.fromkeys(files)],
     )
 
 
@@ -174,7 +174,7 @@ def _gathered_plots(folders: Mapping[str, Path], width: float) -> Iterator[_Plot
 
 
 def _write_table(folder: Path, table: Table, sources: Sequence[Path]) -> list[Path]:
-    write_text(tex := folder / f"{table.name}.tex", to_latex(table))
+    write_text(tex := folder / f"{table.name}.tex", to_latex(table.rows, table.numeric))
     return [tex, *_write_data(folder / table.name, table.frame, sources)]
 
 

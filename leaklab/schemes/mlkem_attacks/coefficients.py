@@ -69,6 +69,7 @@ class CoefficientReader(Reader):
             "point": "decoder",
             "method": "coefficients",
             "order": lab.share_count,
+            "signal": self._signal(self._shares),
         }
 
     def _labels(self, buffers: Values) -> dict[str, Labels]:

@@ -82,7 +82,8 @@ def report(
             f" {metrics['coefficient_accuracy']:.1%} of the coefficients are right; guessing zero "
             f"gives {metrics['chance_coefficient_accuracy']:.1%}."
         )
-    details = {"by_key": by_key, "keys": len(scored), **details}
+    needed = [outcome.traces if outcome.is_proved else None for outcome, _ in scored]
+    details = {"by_key": by_key, "traces_by_key": needed, "keys": len(scored), **details}
     first = scored[0][0]
     key = first.key if first.is_proved else None
     return AttackRecord(name, key, metrics, summary, details, curve, lab.victim.setup.to_json())

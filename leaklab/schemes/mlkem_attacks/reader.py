@@ -11,6 +11,7 @@ from leaklab._attacks.profiling import CONTROL, learn
 from leaklab._attacks.request import Request
 from leaklab._attacks.saving import load_or_learn
 from leaklab._attacks.shuffling import Doubles, Equations, assignment
+from leaklab._attacks.signals import signal_of
 from leaklab._attacks.variables import Labels, Reals, Variable
 from leaklab._inputs.population import Numbers, Values
 from leaklab._simulation.device import Inputs, Samples
@@ -53,7 +54,13 @@ class Reader:
             "point": point_of(request),
             "method": self.method,
             "order": lab.share_count,
+            "signal": self._signal(self._shares),
         }
+        if "information" in (index := self.profile.arrays.get("index", {})):
+            self.details["index_bits"] = float(index["information"])
+
+    def _signal(self, names: list[str]) -> dict[str, Any] | None:
+        return signal_of((self.profile.arrays[name] for name in names), self._lab.own)
 
     def _labels(self, buffers: Values) -> dict[str, Labels]:
         shares, order = self._lab.shares(buffers), self.true_order(buffers)

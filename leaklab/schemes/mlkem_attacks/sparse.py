@@ -59,7 +59,7 @@ def recover_by_quarters(request: Request) -> AttackRecord:
                 outcome.is_proved = finishing.prove(request, outcome.key, dk, m, parameters)
             scored.append((outcome, algebra.secret_of(dk, parameters)[0]))
             request.progress(number + 1, len(keys))
-    details = {"traces": budget, "profiling": _QUARTERS * profiling}
+    details = {"traces": budget, "profiling": _QUARTERS * profiling, "order": lab.share_count}
     return report(request.name, lab, scored, finishing.PROOF, details)
 
 

@@ -8,7 +8,13 @@ properties:
     minProperties: 1
     maxProperties: 8
     propertyNames: { type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$" }
-    additionalProperties: { type: string }
+    additionalProperties:
+      type: [string, object]
+      required: [target]
+      properties: { target: { type: string } }
+  options: { type: object }
+  gate: { type: boolean }
+  reference_traces: { $ref: "#/$defs/traces" }
   compilers:
     type: array
     uniqueItems: true
@@ -39,7 +45,10 @@ properties:
     type: object
     additionalProperties: false
     properties:
-      names: { type: array, uniqueItems: true, items: { enum: [cpa, template, neural] } }
+      names:
+        type: array
+        uniqueItems: true
+        items: { enum: [cpa, template, neural, sasca, key, ntt] }
       labels: { type: [string, "null"] }
       secret: { type: [string, "null"] }
       profiling: { type: integer, minimum: 64, maximum: 67108864 }
