@@ -21,6 +21,7 @@ from leaklab._attacks.profiling import CONTROL, Profile, learn
 from leaklab._attacks.request import Intermediate, Request
 from leaklab._attacks.saving import classifier_of
 from leaklab._attacks.shuffling import Doubles
+from leaklab._attacks.signals import signal_of
 from leaklab._attacks.subkeys import Stage
 from leaklab._attacks.variables import Labels, Reals, Variable
 from leaklab._attacks.victims import TraceSets
@@ -178,4 +179,6 @@ def propagating(request: Request, sets: TraceSets, aim: Intermediate) -> Attacke
         return real, control, victim
 
     ratios = {name: profile.arrays[name]["snr"].tolist() for name in graph.measured}
-    return Attacker(hypotheses, begin, {"profiling": profile.traces, "snr": ratios})
+    signal = signal_of((profile.arrays[name] for name in graph.measured), sets.own)
+    details = {"profiling": profile.traces, "order": len(graph.measured), "snr": ratios}
+    return Attacker(hypotheses, begin, details | {"signal": signal})

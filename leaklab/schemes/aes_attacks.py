@@ -54,6 +54,14 @@ def ascad(buffers: Values) -> Bytes:
     return first_round(buffers)[:, 2]
 
 
+def shared_state(buffers: Values) -> Values:
+    """For `sasca`: the shares of the S-boxes' outputs, which the probe `state` has read in turn."""
+    plaintext, key = _blocks(buffers, "plaintext")
+    shares = np.hsplit(state := buffers["probes/state"], state.shape[1] // BLOCK)
+    named = {f"share{number}": share for number, share in enumerate(shares)}
+    return {"key": key, "plaintext": plaintext, "sbox": _aes.SBOX, **named}
+
+
 def _confirm(key: bytes, buffers: Values) -> bool | None:
     plaintexts, ciphertexts = buffers.get("plaintext"), buffers.get("ciphertext")
     if plaintexts is None or ciphertexts is None or len(key) not in _aes.KEY_SIZES:

@@ -1,26 +1,27 @@
 # Every other workflow, an overview of all schemes, and figures and tables for a paper.
 format_version: 1
 seed: 0
-workflows: [compare, calibration, crosscheck, kyber, attacks, rekeying, pairing, timing]
+workflows: [compare, calibration, crosscheck, kyber, attacks, rekeying, pairing, timing, hardening]
 # A folder like `results`, whose tables then stand in for running those workflows.
 reuse: null
 # In inches.
 column_width: 3.33
 
 # Each variant is assessed and timed here, and compared with its scheme's first. `attack` is the
-# workflow whose summary has its attack, and the columns that pick that row. `null` removes one.
+# workflow whose summary has its attacks, and the columns that pick them. The best is shown.
+# `null` removes one.
 schemes:
   AES-128:
     target: aes128/{}:encrypt
-    variants: [plain, shuffled, masked]
+    variants: [plain, shuffled, masked, masked-1]
     traces: 10000
-    attack: { workflow: attacks, where: { case: aes-template, noise: 1 } }
+    attack: { workflow: attacks, where: { model: transition, noise: 1 } }
   ML-KEM-768:
     target: mlkem768/{}:decrypt
-    variants: [plain, shuffled, masked, masked-shuffled]
+    variants: [plain, shuffled, masked-bitwise, masked, masked-shuffled]
     window: poly_tomsg
     traces: 10000
-    attack: { workflow: attacks, where: { case: mlkem-decoder, noise: 1 } }
+    attack: { workflow: attacks, where: { model: transition, noise: 1 } }
   Stream cipher:
     target: "{}/plain:encrypt"
     variants: [aes128-ctr, 2prg]
@@ -41,13 +42,13 @@ schemes:
     variants: [unshared, original, plus]
     window: line_at_point
     traces: 512
-    attack: { workflow: pairing, where: { attack: cpa } }
+    attack: { workflow: pairing, where: { noise: 2 } }
   Pairing MAC:
     target: bnmac/{}:tag
     variants: [basic, resilient]
     window: line_at_point
     traces: 512
-    attack: { workflow: pairing, where: { attack: cpa } }
+    attack: { workflow: pairing, where: { noise: 2 } }
   ElGamal:
     target: elgamal/{}:decrypt
     variants: [leaky, blinded, bucketed, constant-time]

@@ -1,5 +1,7 @@
 """The traces needed to recover a key, against each build's cost."""
 
+from leaklab._studies.attacks.steps import noises_of
+
 CASES = {name: case for name, case in config["cases"].items() if case}
 
 
@@ -18,7 +20,8 @@ rule attack:
             options=lambda wildcards: CASES[wildcards.case].get("options", {}),
             engine=config["engine"],
             seed=config["seed"],
-            **MODEL,
+            model=lambda wildcards: config["models"].get(wildcards.model, wildcards.model),
+            coefficients=MODEL["coefficients"],
         ),
     conda:
         PROGRAMS
@@ -35,8 +38,8 @@ rule report:
                 rules.attack.output.result,
                 case=name,
                 variant=case["variants"],
-                model=config["models"],
-                noise=[f"{noise:g}" for noise in config["noises"]],
+                model=case.get("model", config["models"]),
+                noise=noises_of(case, config["noises"]),
             )
         ],
     output:

@@ -158,7 +158,7 @@ rule second_order:
 
 
 rule other_model:
-    """Test a masked decapsulation under a model that it was not hardened against."""
+    """Test a masked decapsulation under a further model."""
     output:
         result="other-models/{variant}/{model}.json",
     log:

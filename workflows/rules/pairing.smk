@@ -119,6 +119,20 @@ rule horizontal:
         STEP
 
 
+rule jacobi:
+    """Record the Jacobi symbol of two inputs, as in the MAC paper's Figure 10."""
+    output:
+        result="jacobi/{model}.json",
+    log:
+        "logs/jacobi/{model}.log",
+    params:
+        **step("pairing.steps:jacobi", target="bn254/jacobi:legendre", noise=config["noise"], **SEED, **MODEL),
+    conda:
+        PROGRAMS
+    shell:
+        STEP
+
+
 rule forge:
     """Read the right tag from verification."""
     output:
@@ -176,9 +190,17 @@ rule report:
             for path in expand(rules.assess.output, model=config["models"], build=build, window=window)
         ],
         forgeries=expand(rules.forge.output, model=config["models"]),
-        horizontal=expand(
-            rules.horizontal.output, model=config["models"], build=config["refreshed"], noise=NOISES
-        ),
+        horizontal=[
+            path
+            for build in dict.fromkeys([*config["refreshed"], *config["cpa"]])
+            for path in expand(
+                rules.horizontal.output,
+                model=config["models"],
+                build=build,
+                noise=NOISES if build in config["refreshed"] else f"{config['noise']:g}",
+            )
+        ],
+        jacobi=expand(rules.jacobi.output, model=config["models"]),
     output:
         **REPORT,
     log:

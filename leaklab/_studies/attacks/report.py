@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator
 
-from leaklab._report.drawing import COLOURS, SOFT, label, literal, new_figure, plain_numbers
+from leaklab._report.drawing import colour_of, label, new_figure, plain_numbers
 from leaklab._report.pages import Picture, Section, Table, write_report
+from leaklab._studies.attack_cost import FEWEST_FOR_INTERVAL, Cost, draw_costs
 from leaklab.errors import LeaklabError
 
 _PANELS_ACROSS = 3
@@ -23,18 +22,17 @@ def report(report: Path, notes: list[str], results: list[Path] | None = None) ->
     if not results:
         raise LeaklabError("every one of the `cases` is null, so there is nothing to run")
     runs = [json.loads(path.read_text()) for path in results]
-    frame = pd.DataFrame(map(_row, runs)).astype({"traces needed": float})
-    frame["cost"] = frame.cycles / frame.groupby("case").cycles.transform("first")
-    frame["condition"] = frame.model + ", noise " + frame.noise.map("{:g}".format)
-    cells = frame.assign(
-        cell=[_cell(*row) for row in frame[["traces needed", "budget"]].to_numpy()]
-    )
-    wide = cells.pivot(index=["case", "variant", "cycles"], columns="condition", values="cell")
-    order = pd.MultiIndex.from_frame(frame[["case", "variant", "cycles"]].drop_duplicates())
+    frame = pd.DataFrame(map(_row, runs))
+    cells = frame.assign(cell=frame.cost.map(str), condition=frame.noise.map("noise {:g}".format))
+    index = ["case", "variant", "model", "keys", "cycles"]
+    wide = cells.pivot(index=index, columns="condition", values="cell")
+    order = pd.MultiIndex.from_frame(frame[index].drop_duplicates())
+    conditions = cells.sort_values("noise").condition.unique()
     needed = Table(
         "traces-needed",
-        wide.reindex(index=order, columns=frame.condition.unique()).reset_index(),
-        "Traces from which every attacked key was recovered",
+        wide.reindex(index=order, columns=conditions).reset_index(),
+        "Traces that gave the key: the median over the keys, with its 95% interval, or with fewer "
+        f"than {FEWEST_FOR_INTERVAL} keys their range. A dash was not run.",
     )
     explanation = (
         "Profiling uses other keys on the attacker's own device, and is not counted. An attack "
@@ -47,24 +45,28 @@ def report(report: Path, notes: list[str], results: list[Path] | None = None) ->
         "stay at chance: about 2^127, 38% for a small vector, and 0% in the NTT domain. "
         "`leaklab replay experiments/CASE/VARIANT/MODEL/noise-N` runs any row again."
     )
-    columns = ["case", "variant", "condition", "recovered", "budget", "left", "control"]
-    picture = Picture(
-        "traces-needed", _figure(frame), "An arrow marks a budget that was too small."
-    )
+    columns = ["case", "variant", "model", "noise", "recovered", "left", "control"]
+    columns += ["reads", "SNR", "bits of a shuffled index"]
+    caption = "Medians and their intervals. A triangle marks a budget that did not suffice."
+    picture = Picture("traces-needed", _figure(frame), caption)
     write_report(
         report,
         title="What it costs to recover a key",
-        lead=f"{frame['traces needed'].notna().sum()} of {len(frame)} attacks recovered every key.",
+        lead=f"{sum(cost.is_met for cost in frame.cost)} of {len(frame)} attacks recovered "
+        "at least half of their keys.",
         sections=[
-            Section("Traces against cost", [explanation, picture, needed]),
+            Section("Traces against noise", [explanation, picture, needed]),
             Section("Every attack and its control", [details, Table("attacks", frame[columns])]),
         ],
         summary=pd.DataFrame(
             {key: run[key] for key in ("target", "variant", "window", "model", "case", "noise")}
+            | {"attack": run["attack"]}
             | {"metric": metric, "value": value}
-            for run in runs
+            for run, cost in zip(runs, frame.cost, strict=True)
             for metric, value in (
-                run["metrics"] | {"budget": run["traces"], "cycles": run["cycles"]}
+                run["metrics"]
+                | {"median_traces": cost.median if cost.is_met else None}
+                | {"budget": run["traces"], "cycles": run["cycles"]}
             ).items()
         ),
         headline=[needed],
@@ -73,52 +75,48 @@ def report(report: Path, notes: list[str], results: list[Path] | None = None) ->
 
 
 def _row(run: dict[str, Any]) -> dict[str, Any]:
-    metrics = run["metrics"]
+    metrics, signal = run["metrics"], run.get("signal") or {}
     name, style = "coefficient_accuracy", "{:.1%} right"
     if name not in metrics:
         name, style = "key_rank_bits", "2^{:.0f}"
     return {
-        **{key: run[key] for key in ("case", "variant", "model", "noise", "cycles")},
-        "traces needed": metrics["traces_needed"],
-        "budget": run["traces"],
+        **{key: run[key] for key in ("case", "variant", "model", "noise", "cycles", "keys")},
+        "cost": Cost.of(run["traces_by_key"], run["traces"]),
+        "reads": signal.get("function"),
+        "SNR": signal.get("snr"),
+        "bits of a shuffled index": run.get("index_bits"),
         "recovered": f"{round(metrics['key_success'] * run['keys'])} of {run['keys']}",
         "left": style.format(metrics[name]),
         "control": style.format(metrics[f"control_{name}"]),
     }
 
 
-def _cell(needed: float, budget: float) -> str:
-    return f"failed with {budget:,.0f}" if math.isnan(needed) else f"{needed:,.0f}"
-
-
 def _figure(frame: pd.DataFrame) -> Figure:
-    cases = frame.groupby("case", sort=False)
+    cases, noises = frame.groupby(["case", "model"], sort=False), sorted(set(frame.noise))
     across = min(len(cases), _PANELS_ACROSS)
     down = math.ceil(len(cases) / across)
-    figure, table = new_figure(down, across, height=0.4 + 2.1 * down, sharex=True)
-    panels = [axes for row in table for axes in row]
-    for axes, (case, rows) in zip(panels, cases, strict=False):
-        _draw_case(axes, rows)
-        label(axes, str(case), "traces")
+    figure, table = new_figure(down, across, height=0.9 + 2.1 * down, sharey=True)
+    panels, handles = [axes for row in table for axes in row], dict[object, Any]()
+    for number, (axes, ((case, model), rows)) in enumerate(zip(panels, cases, strict=False)):
+        builds = rows.sort_values("noise", kind="stable").groupby("variant", sort=False)
+        for place, (variant, own) in enumerate(builds):
+            # Spread sideways, since equal costs would hide each other.
+            x = own.noise.map(noises.index) + 0.07 * (place - (len(builds) - 1) / 2)
+            colour = colour_of(str(variant), frame.variant)
+            draw_costs(axes, list(x), list(own.cost), colour, str(variant))
+        axes.set(yscale="log", xlim=(-0.4, len(noises) - 0.6))
+        axes.set_xticks(range(len(noises)), [f"{noise:g}" for noise in noises])
+        plain_numbers(axes, "y")
+        title = f"{case}, {model}" if model != frame.model[0] else str(case)
+        label(axes, title, "noise", "traces" * (number % across == 0))
+        handles |= {line.get_label(): line for line in axes.get_legend_handles_labels()[0]}
     for axes in panels[len(cases) :]:
         axes.set_visible(False)
-    panels[0].set_xlim(0.5, 4 * frame.budget.max())
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=4)
+    figure.legend(
+        handles=list(handles.values()),
+        loc="outside lower center",
+        ncols=4,
+        frameon=False,
+        fontsize=9,
+    )
     return figure
-
-
-def _draw_case(axes: Axes, rows: pd.DataFrame) -> None:
-    variants, conditions = rows.drop_duplicates("variant"), rows.groupby("condition", sort=False)
-    for number, (condition, own) in enumerate(conditions):
-        places = pd.Series(range(len(own)), own.index) + 0.2 * (number - (len(conditions) - 1) / 2)
-        colour, failed = COLOURS[number % len(COLOURS)], own["traces needed"].isna()
-        axes.plot(own["traces needed"], places, "o", color=colour, label=literal(str(condition)))
-        axes.plot(own.budget[failed], places[failed], ">", color=colour, fillstyle="none")
-    names = [
-        f"{variant.removeprefix('shuffled-ntt-')}\n{cost:.2f} times the cycles"
-        for variant, cost in zip(variants.variant, variants.cost, strict=True)
-    ]
-    axes.set(xscale="log", ylim=(len(names) - 0.5, -0.5))
-    axes.set_yticks(range(len(names)), names, fontsize=7.5, color=SOFT)
-    axes.xaxis.set_major_locator(LogLocator(base=100))
-    plain_numbers(axes, "x")

@@ -1,4 +1,4 @@
-"""The measurements of the `attacks` workflow. `attacks_report` presents them."""
+"""The measurements of the `attacks` workflow."""
 
 from __future__ import annotations
 
@@ -6,8 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import leaklab
+from leaklab._flows.settings import HOME
 from leaklab._support.files import to_json, write_text
 from leaklab.errors import LeaklabError
+
+
+def noises_of(case: dict[str, Any], noises: list[float]) -> list[str]:
+    own = [noise for noise in noises if noise <= case.get("most_noise", noise)]
+    return [f"{noise:g}" for noise in own or [min(noises)]]
 
 
 def attack(
@@ -25,6 +31,9 @@ def attack(
     noise: float,
     threads: int,
 ) -> None:
+    if graph := options.get("graph"):
+        # A user's own file has its full path by now.
+        options["graph"] = HOME / "config" / graph.replace("{}", variant)
     options |= {"engine": engine, "seed": seed, "threads": threads}
     options |= {"model": model, "coefficients": coefficients, "noise": noise}
     found = leaklab.attack(name, target, out=experiment, **options)

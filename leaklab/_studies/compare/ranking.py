@@ -141,10 +141,11 @@ def _conclusion(standings: list[_Standing], first: Row) -> list[str]:
         f"{best.build['cycles'] / first['cycles']:.2f} times the cycles of `{first['variant']}`."
     ]
     if close := [each.name for each in attacked if each is not best and _is_close(each, best)]:
-        said[0] += f" This run has too few keys to tell it from {listed(close)}."
+        lack = "keys" if best.attack and best.attack["cost"].is_met else "traces"
+        said[0] += f" This run has too few {lack} to tell it from {listed(close)}."
     said += [_unsafe(each) for each in attacked[: attacked.index(best)]]
     said += [
-        f"{each.name} passes the gate at {_ORDINALS[each.gate['order']]} order, but {_fate(each)}."
+        f"{each.name} passes the gate at {_ORDINALS[each.gate['order']]} order; {_fate(each)}."
         for each in passing
         if each is not best and each.gate and each in attacked
     ]
@@ -157,8 +158,9 @@ def _is_close(one: _Standing, other: _Standing) -> bool:
         return False
     costs = one.attack["cost"], other.attack["cost"]
     doubt = 1 if min(cost.keys for cost in costs) >= FEWEST_FOR_INTERVAL else 2
-    is_met = all(cost.is_met for cost in costs)
-    return is_met and max(c.low for c in costs) <= doubt * min(c.high for c in costs)
+    if not all(cost.is_met for cost in costs):
+        return not any(cost.is_met for cost in costs)
+    return bool(max(c.low for c in costs) <= doubt * min(c.high for c in costs))
 
 
 def _fate(standing: _Standing) -> str:

@@ -48,12 +48,12 @@ def report(
         *([_keys_and_noise(results)] if len(results.sweeps) else []),
         _cost(results),
     ]
-    first = f"`{_short(results.builds.target[0])}`"
+    baseline = f"`{_short(results.builds.target[0])}`"
     windows = [f"`{window}`" for window in results.builds.window.dropna().unique()]
     write_report(
         report,
         title=f"Leakage, attacks and cost of {count(len(builds), 'build')}",
-        lead=f"This run compares {first} with the other builds, under seed {settings['seed']}."
+        lead=f"This run compares {baseline} with the other builds, under seed {settings['seed']}."
         * (len(builds) > 1)
         + (f" The window of its t-tests and attacks is {listed(windows)}." if windows else ""),
         sections=sections,

@@ -206,7 +206,7 @@ def _other_models(results: list[Result]) -> Section:
     return Section(
         "Masking under other models",
         [
-            "The masked builds were hardened against `transition` alone. There is no noise here.",
+            "The masked builds under further models, with no noise added to them.",
             _verdicts("other-models", results, "The whole masked decapsulation"),
             _places("other-models-by-function", results),
         ],

@@ -9,12 +9,14 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from leaklab._report.drawing import label, literal, new_figure, plain_numbers
+from leaklab._report.curves import draw_curve
+from leaklab._report.drawing import HALF_WIDTH, colour_of, label, literal, new_figure, plain_numbers
 from leaklab._report.pages import Picture, Section, Table, write_report
 
 Result: TypeAlias = dict[str, Any]
 _GROUP_BITS = 254
 _QUERY_BITS = 32
+_SMOOTHED = 64
 _SHARES = {"bits right": ".1%", "control": ".1%"}
 
 
@@ -27,6 +29,7 @@ def report(
     assessments: list[Path],
     forgeries: list[Path],
     horizontal: list[Path],
+    jacobi: list[Path],
     notes: list[str],
 ) -> None:
     groups = [
@@ -35,6 +38,7 @@ def report(
     ]
     makers = (_costs, _refreshes, _parts, _cpa, _halves, _forgeries, _leakage)
     sections = [make(each) for make, each in zip(makers, groups, strict=True) if each]
+    sections.append(_jacobi([json.loads(path.read_text()) for path in jacobi]))
     rows = [
         {key: each.get(key) for key in ("target", "window", "model", "attack", "noise", "traces")}
         | {"metric": metric, "value": value}
@@ -80,7 +84,30 @@ def _costs(results: list[Result]) -> Section:
         "stands for under one. Our builds run in constant time, check their inputs and encode "
         "their outputs."
     )
-    return Section("Cost", [text, *tables])
+    cycles = frame.set_index("operation").cycles
+    ratio = cycles["BEG-KEM+ decapsulation"] / cycles["BEG-KEM decapsulation"]
+    difference = (
+        f"Here a BEG-KEM+ decapsulation is {abs(ratio - 1):.0%} "
+        f"{'slower' if ratio > 1 else 'faster'} than BEG-KEM's. In the paper it is about 6% slower."
+    )
+    return Section("Cost", [text, *tables, difference])
+
+
+def _jacobi(results: list[Result]) -> Section:
+    drawn = [(each, n, row) for each in results for n, row in enumerate(each["samples"], 1)]
+    figure, panels = new_figure(len(drawn), height=0.5 + 1.5 * len(drawn), sharex=True)
+    for [axes], (result, number, samples) in zip(panels, drawn, strict=True):
+        draw_curve(axes, pd.Series(samples).rolling(_SMOOTHED).mean())
+        title = f"Input {number} under {result['model']}: {len(samples):,} samples"
+        label(axes, title, "sample" * (axes is panels[-1][0]), "mean power")
+    panels[0][0].set_xlim(0, 1.01 * max(len(samples) for *_, samples in drawn))
+    text = (
+        "Martin et al. show measured traces of the Jacobi symbol for two inputs (their Figure 10), "
+        "and know no use for the difference. These are simulated, at noise "
+        f"{results[0]['noise']:g}, and averaged over {_SMOOTHED} samples. The table of samplers, "
+        "symbols and inverses says how much of the operand one such trace gives."
+    )
+    return Section("Traces of the Jacobi symbol", [text, Picture("jacobi", figure)])
 
 
 def _read(result: Result) -> Result:
@@ -161,7 +188,7 @@ def _halves(results: list[Result]) -> Section:
         for result in results
     )
     text = (
-        "First-order tests of one fixed key against random ones, with no noise added. The shares "
+        "First-order tests of fixed keys against random ones, with no noise of their own. The shares "
         "are carried through chains of four calls. The unshared pairing is the control."
     )
     return Section("TVLA of each half", [text, Table("halves", rows, "First order")])
@@ -210,9 +237,11 @@ def _leakage(results: list[Result]) -> Section:
     # A guess at random has one low bit right on average.
     leaked = (rows["bits read"] - 1).clip(lower=0)
     rows["bits that the bound leaves"] = list(map(security_bits, rows.build, leaked))
-    figure, [[axes]] = new_figure(width=6.5)
+    figure, [[axes]] = new_figure(width=HALF_WIDTH)
     for (build, model), own in rows.groupby(["build", "model"]):
-        axes.plot(own.noise, own["bits read"], ".-", label=literal(f"{build}, {model}"))
+        if len(own) > 1 or rows.noise.nunique() == 1:
+            colour, name = colour_of(str(build).partition("/")[2]), literal(f"{build}, {model}")
+            axes.plot(own.noise, own["bits read"], ".-", color=colour, label=name)
     axes.set_xscale("symlog", base=2, linthresh=1)
     plain_numbers(axes, "x")
     label(axes, "", "noise", "bits of a share read from one call")

@@ -1,4 +1,4 @@
-"""The measurements of the `pairing` workflow. `pairing_report` presents them."""
+"""The measurements of the `pairing` workflow."""
 
 from __future__ import annotations
 
@@ -105,6 +105,13 @@ def part(result: Path, target: str, traces: int, seed: int, **options: Any) -> N
         **{kind: kinds.count(kind) for kind in ("branch", "latency")},
     }
     write_text(result, to_json(read.to_json() | {"timing": timing}))
+
+
+def jacobi(result: Path, target: str, **options: Any) -> None:
+    found = leaklab.trace(target, traces=2, threads=1, **options)
+    assert found.samples is not None
+    traces = [row[:length] for row, length in zip(found.samples, found.lengths, strict=True)]
+    write_text(result, to_json(found.origin | {"samples": [each.tolist() for each in traces]}))
 
 
 def assess(result: Path, target: str, window: str, threads: int, **options: Any) -> None:

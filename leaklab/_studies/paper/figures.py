@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from leaklab._report.curves import draw_thresholds
-from leaklab._report.drawing import COLOURS, label, literal, new_figure, plain_numbers
+from leaklab._report.drawing import colour_of, label, literal, new_figure, plain_numbers
 
 _POINTS = 7
+_VARIANTS = {"constant time": "constant-time", "with buckets": "bucketed"}
 #: So that lines stay apart in grey print too.
 _MARKERS = "os^Dv<>p"
 
@@ -30,7 +31,7 @@ def overview(frame: pd.DataFrame, width: float) -> Figure:
         1, 2, width=width, height=0.5 + 0.135 * len(frame), sharey=True
     )
     rows, is_broken = range(len(frame)), frame["traces needed"].notna()
-    colours = [COLOURS[code % len(COLOURS)] for code in pd.factorize(frame.scheme)[0]]
+    colours = list(map(colour_of, frame.variant))
     cost.barh(rows, frame.overhead, 0.7, color=colours)
     bars = attack.barh(rows, frame["traces needed"].fillna(frame.budget), 0.7, color=colours)
     for bar, colour, broken in zip(bars, colours, is_broken, strict=True):
@@ -38,7 +39,7 @@ def overview(frame: pd.DataFrame, width: float) -> Figure:
             bar.set(facecolor="white", edgecolor=colour, hatch="//////", linewidth=0.5)
     cost.set_yticks(rows, list(map(literal, frame.scheme + ", " + frame.variant)))
     cost.set_ylim(len(frame) - 0.5, -0.5)
-    attack.set(xscale="log", xlim=(1, 1e5), xticks=[1, 1e2, 1e4])
+    attack.set(xscale="log", xlim=(0.5, 1e5), xticks=[1, 1e2, 1e4])
     for axes, name in ((cost, "cycles, times"), (attack, "attack traces")):
         axes.grid(False)
         label(axes, x=name)
@@ -49,7 +50,7 @@ def t_curves(frame: pd.DataFrame, width: float) -> Figure:
     groups = frame.groupby("variant", sort=False)
     figure, panels = new_figure(len(groups), width=width, height=0.3 + 0.75 * len(groups))
     for [axes], (variant, own) in zip(panels, groups, strict=True):
-        axes.plot(own["sample"], own.t, linewidth=0.4)
+        axes.plot(own["sample"], own.t, linewidth=0.4, color=colour_of(str(variant)))
         draw_thresholds(axes, own.threshold.iloc[0], (1, -1))
         axes.locator_params(axis="x", nbins=5)
         plain_numbers(axes)
@@ -61,8 +62,12 @@ def lines(frame: pd.DataFrame, width: float, **scales: Any) -> Figure:
     """One line for each column after the first. The name of the columns labels the y axis."""
     figure, [[axes]] = new_figure(width=width, height=0.62 * width)
     across, *names = map(str, frame.columns)
-    for name, marker in zip(names, _MARKERS, strict=False):
-        axes.plot(frame[across], frame[name], marker=marker, ms=3, lw=1, label=literal(name))
+    drawn = [_VARIANTS.get(name, name.rpartition("/")[2]) for name in names]
+    for name, variant, marker in zip(names, drawn, _MARKERS, strict=False):
+        colour = colour_of(variant, drawn)
+        axes.plot(
+            frame[across], frame[name], marker=marker, ms=3, lw=1, c=colour, label=literal(name)
+        )
     axes.set(**scales)
     if len(frame) <= len(_MARKERS):
         axes.set_xticks(frame[across])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +20,9 @@ from leaklab._support.files import replacing, to_json, write_text
 
 _FORMATS = {"overhead": ".2f", "traces needed": ",.0f", "budget": ",.0f", "noise": "g"}
 _ORIGIN = ("target", "core", "compiler", "opt", "elf_sha256", "model", "window", "seed", "traces")
+_OF_ATTACK = ["best attack", "noise", "traces needed", "budget", "key rank bits"]
+#: A key among the first 2 to this power guesses is found by a search.
+_SEARCHABLE = 40
 _CURVES_OF = "ML-KEM-768"
 
 
@@ -64,12 +68,13 @@ def report(
     text = (
         "Leakage is the first-order verdict under `transition` with no noise added, or for ElGamal "
         "the timing test's; it covers only what `within` names. Overhead is in estimated cycles of "
-        "the whole call. Each scheme has an attack and a noise level of its own, so compare traces "
-        "within a scheme only. A dash beside a budget means that it did not suffice; without a "
+        "the whole call. Each row has the cheapest attack that the other workflows ran on it. Each "
+        "scheme has a noise level of its own, so compare traces within a scheme only. A key counts "
+        f"as found once its rank is at most 2^{_SEARCHABLE}. "
+        "A dash beside a budget means that it did not suffice; without a "
         "budget, no attack was run. The attacks on masked builds combine shares, so they can "
         "succeed where the first order is clean. Re-keying is attacked in the key's first byte. A "
-        "scheme that withstands this attack may fall to another, as the pairing schemes do to one "
-        "within a single call."
+        "scheme that withstands these attacks may fall to another."
     )
     for_print = (
         f"`print/` has each figure as a PDF {width:g} inches wide, and every workflow's tables "
@@ -104,23 +109,37 @@ def _overview(
         row["within"] = result.get("window") or "whole call"
         summary = summaries.get(attack["workflow"], pd.DataFrame())
         rows.append(row | _attack_cost(summary, attack["where"] | {"target": result["target"]}))
-    frame = pd.DataFrame(rows).astype(dict.fromkeys(["noise", "traces needed", "budget"], float))
+    frame = pd.DataFrame(rows).astype(dict.fromkeys(_OF_ATTACK[1:], float))
     frame.insert(3, "overhead", frame.cycles / frame.groupby("scheme").cycles.transform("first"))
     return frame
 
 
 def _attack_cost(summary: pd.DataFrame, where: Mapping[str, Any]) -> dict[str, Any]:
-    """From the first attack that matches; nothing if none was run."""
+    """Of the attacks that match: the cheapest that gave the key, or else the nearest."""
     for column, value in where.items():
         summary = summary[summary[column] == value] if column in summary else summary[:0]
-    rows = summary.reindex(columns=["metric", "value", "noise", "traces"])
-    first = rows.drop_duplicates("metric").set_index("metric").reindex(["traces_needed", "budget"])
-    needed, budget = first.to_dict("records")
-    return {
-        "noise": needed["noise"],
-        "traces needed": needed["value"],
-        "budget": needed["traces"] if pd.isna(budget["value"]) else budget["value"],
-    }
+    conditions = ["attack", "case", "noise", "traces"]
+    rows = summary.reindex(columns=["metric", "value", *conditions])
+    attacks = []
+    for _, own in rows.groupby(conditions, dropna=False, sort=False):
+        first, metrics = own.iloc[0], dict(zip(own.metric, own.value, strict=True))
+        if "traces_needed" not in metrics:
+            continue
+        needed = metrics.get("median_traces", metrics["traces_needed"])
+        budget, rank = metrics.get("budget", first.traces), metrics.get("key_rank_bits", math.nan)
+        attacks.append(
+            {
+                "best attack": first.attack,
+                "noise": first.noise,
+                "traces needed": budget if pd.isna(needed) and rank <= _SEARCHABLE else needed,
+                "budget": budget,
+                "key rank bits": rank if pd.isna(needed) else math.nan,
+            }
+        )
+    found = pd.DataFrame(attacks, columns=_OF_ATTACK).sort_values(
+        ["traces needed", "key rank bits"]
+    )
+    return dict(found.iloc[0]) if attacks else dict.fromkeys(_OF_ATTACK)
 
 
 def _summary(results: list[dict[str, Any]], frame: pd.DataFrame) -> pd.DataFrame:
@@ -143,7 +162,7 @@ def _curves(results: list[dict[str, Any]], paths: list[Path], width: float) -> I
     data = pd.DataFrame(
         {"variant": result["variant"], "sample": at, "t": t, "threshold": result["threshold"]}
         for result in own.values()
-        for at, t, _ in result["curve"]["points"]
+        for at, t in result["thinned"]
     )
     if own:
         caption = "t along ML-KEM's decoder. Dashed: the corrected threshold; dotted: 4.5."
@@ -167,10 +186,12 @@ def _gathered_plots(folders: Mapping[str, Path], width: float) -> Iterator[_Plot
         yield plot("pairing-leakage", caption, data, "bits of a share read", xscale="log")
     if "timing" in folders:
         table = pd.read_csv(path := folders["timing"] / "figure-5.csv", index_col=0)
-        data = table[["constant time", "with buckets"]] / 1e6
-        yield plot(
-            "buckets", "ElGamal with safe primes, at equal security.", data, "million cycles"
+        data = table.filter(["constant time", "with buckets", "windowed"]) / 1e6
+        caption = (
+            "ElGamal at equal security. This holds for safe primes only; the `timing` workflow has "
+            "short exponents too. `windowed` runs in constant time, four bits at a step."
         )
+        yield plot("buckets", caption, data, "million cycles, safe primes")
 
 
 def _write_table(folder: Path, table: Table, sources: Sequence[Path]) -> list[Path]:

@@ -1,11 +1,14 @@
-"""The measurements of the `paper` workflow. `paper_report` presents them."""
+"""The measurements of the `paper` workflow."""
 
 from __future__ import annotations
 
 import shutil
 from pathlib import Path
 
+import numpy as np
+
 import leaklab
+from leaklab._report.curves import envelope
 from leaklab._report.explorer import explorable
 from leaklab._studies.verdicts import in_every_class
 from leaklab._support.files import to_json, write_text
@@ -57,4 +60,5 @@ def measure(
             leaklab.tvla, target, traces=traces, window=window, seed=seed, threads=1
         )
         content = found.to_json() | {"findings": len(found.findings), "curve": explorable(found)}
+        content["thinned"] = np.stack(envelope(found.t), axis=1).tolist()
     write_text(result, to_json(content | {"scheme": scheme, "variant": variant, "test": test}))

@@ -38,7 +38,7 @@ def report(
     sections.append(_speed(counts))
     rows = [
         {key: each.get(key) for key in ("target", "variant", "window", "model", "noise", "traces")}
-        | {"metric": metric, "value": value}
+        | {"attack": each["attack"], "metric": metric, "value": value}
         for group in results
         for each in group
         for metric, value in each["metrics"].items()
@@ -142,7 +142,7 @@ def _multiplication(results: list[Result]) -> Section:
         f"{any_one['second']['traces']:,}. A template attack then aims at the first byte of "
         f"{any_one['keys']} keys, at noise {any_one['noise']:g} and with up to "
         f"{any_one['traces']:,} traces; a dash means that it failed on some. On masked builds it "
-        "combines two samples, which cannot suffice against three shares or four. Cycles include "
+        "combines as many samples as there are shares. Cycles include "
         "making the tables."
     )
     table = Table("multiplication", rows, "Polynomial re-keying", {"traces needed": ",.0f"})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from leaklab._report.drawing import COLOURS, label, new_figure, plain_numbers
+from leaklab._report.drawing import HALF_WIDTH, colour_of, label, new_figure, plain_numbers
 from leaklab._report.pages import Picture, Section, Table, write_report
 from leaklab._timing.bucketing.boundaries import Times
 from leaklab._timing.bucketing.costs import Costs
@@ -71,8 +72,8 @@ def report(
         timings[each["primes"]][each["variant"]][each["modulus_bits"]] = found
     costs = {primes: Costs(own, _MOST_BUCKETS) for primes, own in timings.items()}
     sweeps = _sweeps(references, figures)
-    frames = [_solve(sweep, costs[sweep.question.primes]) for sweep in sweeps]
     outcome, measurements = _attacks(attacked), _measurements(measured)
+    frames = [_solve(sweep, costs[sweep.question.primes], measurements) for sweep in sweeps]
     savings = pd.DataFrame(
         {"figure": sweep.number, "question": sweep.title}
         | {"least saving": frame.saving.min(), "greatest saving": frame.saving.max()}
@@ -81,7 +82,8 @@ def report(
     caption = "What buckets save over constant time, at equal security"
     overview = Table("savings", savings, caption, dict.fromkeys(savings.columns[2:], ".1%"))
     rows = [
-        {"target": each["target"], "traces": each["traces"], "metric": metric, "value": value}
+        {"target": each["target"], "attack": "timing", "traces": each["traces"]}
+        | {"metric": metric, "value": value}
         for each in attacked
         for metric, value in each["metrics"].items()
     ]
@@ -110,7 +112,7 @@ def report(
     )
 
 
-def _solve(sweep: _Sweep, costs: Costs) -> pd.DataFrame:
+def _solve(sweep: _Sweep, costs: Costs, measurements: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for value in sweep.values:
         question = replace(sweep.question, **{sweep.field: value})
@@ -128,6 +130,10 @@ def _solve(sweep: _Sweep, costs: Costs) -> pd.DataFrame:
     frame = pd.DataFrame(rows).astype({"with buckets": float})
     if sweep.number not in (2, 5, 6):
         del frame["as published"]
+    if sweep.field == "reference_bits":
+        own = measurements.query("build == 'windowed' and primes == @sweep.question.primes")
+        means = own.set_index("modulus bits")["mean cycles"]
+        frame["windowed"] = frame.iloc[:, 0].map(means)
     saving = 1 - frame["with buckets"] / frame["constant time"]
     return frame.assign(saving=saving.where(frame.iloc[:, 0].gt(1) | (sweep.field != "buckets")))
 
@@ -147,12 +153,15 @@ def _section(sweep: _Sweep, frame: pd.DataFrame) -> Section:
 
 
 def _draw(sweep: _Sweep, frame: pd.DataFrame) -> Figure:
-    figure, [[axes]] = new_figure(width=6.5, height=2.8)
+    figure, [[axes]] = new_figure(width=HALF_WIDTH, height=2.8)
     across, hollow = frame.iloc[:, 0], frame.interpolated
     constant, bucketed = frame["constant time"] / 1e6, frame["with buckets"] / 1e6
-    axes.plot(across, constant, "s--", color=COLOURS[1], markersize=4, label="constant time")
-    axes.plot(across, bucketed, "o-", color=COLOURS[0], markersize=5, label="blinded, in buckets")
-    axes.plot(across[hollow], bucketed[hollow], "o", color=COLOURS[0], markersize=5, mfc="white")
+    steady, waiting, windowed = map(colour_of, ("constant-time", "bucketed", "windowed"))
+    axes.plot(across, constant, "s--", color=steady, markersize=4, label="constant time")
+    axes.plot(across, bucketed, "o-", color=waiting, markersize=5, label="blinded, in buckets")
+    axes.plot(across[hollow], bucketed[hollow], "o", color=waiting, markersize=5, mfc="white")
+    if "windowed" in frame and frame.windowed.notna().any():
+        axes.plot(across, frame.windowed / 1e6, "^:", color=windowed, ms=4, label="windowed")
     if sweep.field in ("rate", "days"):
         axes.set_xscale("log")
     else:
@@ -198,12 +207,14 @@ def _limits(measurements: pd.DataFrame) -> list[str]:
 
 
 def _attacks(results: list[dict[str, Any]]) -> Section:
-    figure, [[axes]] = new_figure(width=6.5, height=2.8)
-    for result in results:
-        curve = pd.DataFrame(result["curve"])
-        axes.plot(curve.bits, curve.log_likelihood, label=result["target"].partition(":")[0])
-    label(axes, "", "bits of the exponent guessed", "log-likelihood of the best guess")
-    axes.legend(fontsize=8, frameon=False)
+    # A panel each, as the searches that fail are short and alike.
+    figure, [panels] = new_figure(1, len(results), height=2.8)
+    for axes, result in zip(panels, results, strict=True):
+        curve, variant = pd.DataFrame(result["curve"]), re.split("[/:]", result["target"])[1]
+        axes.plot(curve.bits, curve.log_likelihood, ".-", ms=2, color=colour_of(variant))
+        y = "log-likelihood of the best guess" * (axes is panels[0])
+        label(axes, variant, "bits of the exponent guessed", y)
+        axes.locator_params(axis="x", integer=True, nbins=5)
     rows = pd.DataFrame(
         {
             "build": result["target"].partition(":")[0],

@@ -30,11 +30,17 @@
  */
 void scrub(size_t stack_bytes);
 
+/* A build that leaves the clearing to `leaklab harden`. */
+#ifndef MASKING_BARE
+#define MASKING_BARE 0
+#endif
+
 /* Run one pass, then scrub. The barrier stops a tail call, which would wipe the wrong frame. */
 #define PASS(stack_bytes, call)                                                                    \
     do {                                                                                           \
         call;                                                                                      \
-        scrub(stack_bytes);                                                                        \
+        if (!MASKING_BARE)                                                                         \
+            scrub(stack_bytes);                                                                    \
         __asm__ volatile("" ::: "memory");                                                         \
     } while (0)
 

@@ -11,12 +11,14 @@ properties:
       additionalProperties: false
       required: [attack, target, variants]
       properties:
-        attack: { enum: [cpa, template, neural, key, ntt] }
+        attack: { enum: [cpa, template, neural, sasca, key, ntt] }
         target: { type: string }
         variants: { type: array, minItems: 1, uniqueItems: true, items: { $ref: "#/$defs/name" } }
+        most_noise: { type: number, minimum: 0 }
+        model: { enum: [value, transition, pipeline] }
         options:
           type: object
           propertyNames:
             enum:
               [traces, keys, profiling, order, distance, shift, points, templates, network, point,
-               method, classifier, labels, secret, window]
+               method, classifier, labels, secret, window, graph, probes]

@@ -4,7 +4,7 @@ properties:
   workflows:
     type: array
     uniqueItems: true
-    items: { enum: [compare, calibration, crosscheck, kyber, attacks, rekeying, pairing, timing] }
+    items: { enum: [compare, calibration, crosscheck, kyber, attacks, rekeying, pairing, timing, hardening] }
   reuse: { type: [string, "null"] }
   column_width: { type: number, minimum: 2, maximum: 20 }
   schemes:
