@@ -1,7 +1,7 @@
 # Findings and cycles before and after `leaklab harden`.
 format_version: 1
 seed: 0
-models: [pipeline, strict]
+models: [strict]
 coefficients: null
 targets:
   aes: aes128/masked-bare:encrypt
@@ -11,7 +11,7 @@ targets:
   noise: mlkem-gadgets/masked-bare:noise
   compare: mlkem-gadgets/masked-bare:compare
 # Each is a core and a compiler.
-builds: [m4-clang, m0-gcc]
+builds: [m0-gcc, m3-clang, m4-clang, m33-gcc]
 # Of the search. The last test has four times as many.
 traces: 1024
 presets:

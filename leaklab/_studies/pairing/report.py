@@ -188,7 +188,7 @@ def _halves(results: list[Result]) -> Section:
         for result in results
     )
     text = (
-        "First-order tests of fixed keys against random ones, with no noise of their own. The shares "
+        "First-order tests of fixed keys against random ones, with no noise added. The shares "
         "are carried through chains of four calls. The unshared pairing is the control."
     )
     return Section("TVLA of each half", [text, Table("halves", rows, "First order")])

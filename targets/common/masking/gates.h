@@ -19,11 +19,12 @@
 /* A Toffoli gate would not hide one share from two probes, so these take fresh randomness. */
 ALWAYS_INLINE void gate_zero(masked_words t)
 {
-    EACH_SHARE(STACK_OF_GATE, words_clear(t.share[share], t.words));
+    size_t words = t.words;
+    EACH_SHARE(STACK_OF_GATE, words_clear(t.share[share], words));
     for (size_t share = 1; share < SHARES; share++) {
-        const uint32_t *mask = random_take(&mask_randomness, t.words);
-        PASS(STACK_OF_GATE, words_xor(t.share[0], mask, t.words));
-        PASS(STACK_OF_GATE, words_xor(t.share[share], mask, t.words));
+        const uint32_t *mask = random_take(&mask_randomness, words);
+        PASS(STACK_OF_GATE, words_xor(t.share[0], mask, words));
+        PASS(STACK_OF_GATE, words_xor(t.share[share], mask, words));
     }
 }
 

@@ -1,4 +1,5 @@
 /* t = (x ^ message) & y, on two words in two shares. */
+#include "masking/gates.h"
 #include "masking/words.c"
 #include "masking/scrub.c"
 #include "subject.h"
