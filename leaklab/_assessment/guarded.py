@@ -28,7 +28,7 @@ from leaklab.errors import LeaklabError
 
 #: Of the chance of a false alarm, what the standard classes leave to these.
 FALSE_ALARM_SHARE = 0.1
-_CLASSES = ("sparse", "dense", "zeros", "equal")
+_CLASSES = ("sparse", "dense", "zeros", "equal", "equal-2", "equal-3")
 #: A further comparison has this part of the traces, and at least so many if they must be selected.
 _PART, _FEWEST = 4, 256
 #: At a budget of 1, for all ways: further comparisons, and the instructions that they may take

@@ -210,3 +210,10 @@ def test_no_file_of_the_users_is_overwritten(firmware, tmp_path):
     )
     with pytest.raises(leaklab.LeaklabError, match="build with -S"):
         leaklab.harden(target, out=tmp_path / "out")
+
+
+def test_gnus_marks_around_a_function_are_taken(firmware, tmp_path):
+    need("arm-none-eabi-gcc")
+    target = firmware(".func f\nldr r2, [r1]; ldr r2, [r1, #4]; bx lr\n.endfunc", SHARES, ARGS)
+    result = leaklab.harden(target, out=tmp_path / "out", compiler="gcc", **QUICK)
+    assert result.passed and result.changes

@@ -7,6 +7,7 @@ import leaklab
 from leaklab._flows.settings import HOME
 from leaklab._simulation.bench import open_bench
 from leaklab._simulation.setup import Setup
+from leaklab._studies.calibration.mutation import Build, Trial
 from leaklab._studies.calibration.mutation_tables import outcome
 from leaklab._studies.calibration.subjects import SHUT, Subject
 from leaklab._studies.calibration.witnesses import Witness
@@ -49,6 +50,12 @@ def test_the_witness(firmware, shares, code, expected):
     with open_bench(Setup.of(target, {"threads": 1})) as bench:
         witness = Witness(bench, SHUT, seed=0)
         assert (witness.of_power(512) if shares > 1 else witness.of_timing()) == expected
+
+
+def test_a_guarded_leak_of_a_secret_equal_to_the_second_public_input_is_found(tmp_path):
+    subject = Subject.read(next(path for path in SUBJECTS if path.stem == "product"))
+    trial = Trial(subject, Build("m3", "clang", "O3"), 0, "times-a-coin", "public word")
+    assert trial.run(tmp_path).items() >= {"witness": "mean", "verdict": "leak"}.items()
 
 
 def test_a_wrong_verdict_is_counted_as_wrong():

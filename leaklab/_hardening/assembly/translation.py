@@ -13,7 +13,7 @@ from leaklab.errors import LeaklabError
 
 _FOR_BOTH = {"clang": ("-fno-addrsig",), "gcc": ("-gno-variable-location-views",)}
 _VIEW = re.compile(rb"(?m)^(\s*\.loc\s.*?)\s+view\s+(\S+)")
-_DIVIDED = re.compile(rb"(?m)^\s*\.syntax\s+divided")
+_GNU_ONLY = re.compile(rb"(?m)^[ \t]*\.(?:syntax\s+divided|func[ \t]+[\w.$, \t]+|endfunc\b)")
 _NUMBERED_FILE = re.compile(rb"(?m)^\s*\.file\s+\d")
 _FOLDER_AND_FILE = re.compile(r'(?m)^(\t\.file\s+\d+ ")((?:[^"\\]|\\.)*)" "(/?)')
 #: Debuggers find a line table only through a unit, and Clang makes none for a file with `.loc`.
@@ -53,9 +53,9 @@ def translate(target: Target, source: Path, scratch: Path) -> str:
     else:
         text = unit.run("-S", "-gdwarf-4", *_FOR_BOTH[compiler], "-o", "-")
     has_lines = bool(_NUMBERED_FILE.search(text))
-    # LLVM knows neither GNU's view numbers nor its old syntax.
+    # LLVM knows none of GNU's view numbers, its old syntax, and its marks for the stabs format.
     views = sorted({view for _, view in _VIEW.findall(text) if view.startswith(b".L")})
-    text = _DIVIDED.sub(b"", _VIEW.sub(rb"\1", text))
+    text = _GNU_ONLY.sub(b"", _VIEW.sub(rb"\1", text))
     (given := scratch / f"{source.stem}.s").write_bytes(
         b"".join(b".set %s, 0\n" % view for view in views) + text
     )
