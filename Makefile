@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 RUST := Cargo.toml $(shell find emulation leakage_models leaklab/native -name '*.rs' -o -name Cargo.toml)
 
-.PHONY: setup run test lint gate engines benchmark results
+.PHONY: setup run test lint manual gate engines benchmark results
 
 setup: .venv/installed
 
@@ -21,11 +21,16 @@ lint: .venv/developing
 	cargo fmt --check
 	PYO3_PYTHON=$(abspath $(BIN)/python) cargo clippy --quiet --all-targets -- -D warnings
 
-# Whole decapsulations take minutes each, so only their gadgets are gated on power.
-# Two builds leak in a read port under `strict`, so they are held to the widest model that they pass.
+# The searchable site, in build/site. A broken link fails it.
+manual: .venv/developing
+	$(BIN)/python docs/site/reference.py
+	$(BIN)/mkdocs build
+
+# To keep within CI's time, the whole decapsulation gets one input class.
 gate: setup
-	$(BIN)/leaklab check --traces 4096 $(foreach gadget,linear decode encode noise,mlkem-gadgets/masked:$(gadget))
-	$(BIN)/leaklab check --traces 4096 --model pipeline aes128/masked:encrypt mlkem-gadgets/masked:compare
+	$(BIN)/leaklab check --traces 4096 aes128/masked:encrypt rekey/masked:multiply \
+		$(foreach gadget,linear decode encode noise compare,mlkem-gadgets/masked:$(gadget))
+	$(BIN)/leaklab check --traces 1024 --fixed-values 1 --memory 2048 mlkem768/masked:decaps
 	$(BIN)/leaklab check --timing-only --traces 16 aes128/plain:encrypt aes128/shuffled:encrypt \
 		mlkem768/plain:decaps mlkem768/shuffled:decaps
 

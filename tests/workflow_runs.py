@@ -9,6 +9,7 @@ SMALL = {
     "noises": [1],
     "assessment": {"traces": 300},
     "sweep": {"traces": 100, "keys": 1},
+    "gate": False,
     "attacks": {"names": []},
 }
 

@@ -3,6 +3,7 @@
 import doctest
 import os
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -153,3 +154,10 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
             ]
+
+
+def test_the_reference_is_what_the_code_says():
+    pages = runpy.run_path(str(ROOT / "docs" / "site" / "reference.py"))["pages"]()
+    assert "--baseline FILE" in pages["commands.md"] and "leaklab.tvla(" in pages["functions.md"]
+    for name, text in pages.items():
+        assert (ROOT / "docs" / name).read_text() == text, "run `make manual`"

@@ -77,7 +77,7 @@ def test_the_documented_study(cli, tmp_path):
     text = (ROOT / "docs" / "workflows.md").read_text()
     study = re.search(r"^```yaml\n(.*?)^```", text, re.M | re.S)[1]
     (tmp_path / "Study.YML").write_bytes(("\ufeff" + study).replace("\n", "\r\n").encode())
-    assert "cpa traces" in cli("run", "Study.YML", "--cores", 1).stdout
+    assert "traces for the key" in cli("run", "Study.YML", "--cores", 1).stdout
     out = tmp_path / "leaklab-out" / "Study"
     costs = pd.read_csv(out / "tables" / "cost.csv").set_index("build")
     assert costs.level["plain-clang-Os"] == "Os" and costs["whole call"].nunique() == 4
@@ -85,6 +85,39 @@ def test_the_documented_study(cli, tmp_path):
     assert (verdicts["plain-clang"], verdicts["masked-clang"]) == ("leak", "clean")
     attacks = pd.read_csv(out / "tables" / "key-attacks.csv").set_index("build")
     assert attacks["keys recovered"]["plain-clang"] == 1
+    ranking = pd.read_csv(out / "tables" / "ranking.csv")
+    assert ranking.build.str.startswith("masked").tolist() == [True, True, False, False]
+    assert ranking.gate.str[:4].tolist() == ["pass", "pass", "fail", "fail"]
+    assert leaklab.replay(out / "experiments/attacks/cpa/plain-clang/value/noise-1").matches
+    for name, inches in (("cpa-guessing-entropy", 3.33), ("t-value", 7)):
+        content = (out / "print" / f"{name}.pdf").read_bytes()
+        assert b"/MediaBox [ 0 0 %g " % (72 * inches) in content and b"/Type3" not in content
+    drawn = pd.read_csv(out / "print" / "cpa-guessing-entropy.csv")
+    assert drawn[drawn.series == "plain-clang"].y.iloc[-1] == 1
+    assert r"\toprule" in (out / "print" / "ranking.tex").read_text()
+
+
+def test_options_for_each_build_and_a_slow_engine(tmp_path):
+    text = (ROOT / "docs" / "workflows.md").read_text()
+    study = yaml.safe_load(re.findall(r"^```yaml\n(.*?)^```", text, re.M | re.S)[1])
+    study["targets"] = {
+        "plain": {"target": "aes128/plain:first-round", "core": "cortex-m0"},
+        "two": {"target": study["targets"]["two"], "tvla": {"fixed-values": 2, "order": 2}},
+    }
+    sizes = {"traces_if_masked": 600, "masks_off_traces": 200, "shards": 2}
+    study |= {"assessment": sizes, "sweep": {"keys": 0, "message_weights": []}}
+    run = leaklab.run(
+        config=SMALL | study | {"reference_traces": 64}, engine="unicorn", out=tmp_path, cores=1
+    )
+    assert pd.read_csv(tmp_path / "tables" / "cost.csv").core.tolist() == [
+        "cortex-m0",
+        "cortex-m33",
+    ]
+    tests = pd.read_csv(tmp_path / "tables" / "assessments.csv")
+    assert tests.engine.tolist() == ["unicorn", "lockstep", "unicorn"]
+    assert tests.order.tolist() == [1, 2, 2]
+    assert any("ran 2 of the 3" in note and "128 in all" in note for note in run.notes)
+    assert leaklab.replay(tmp_path / "experiments/tvla/two/transition/masks-on").matches
 
 
 @pytest.mark.parametrize(
@@ -94,7 +127,9 @@ def test_the_documented_study(cli, tmp_path):
         ("compilers: [icc]", "compilers.0"),
         ("noises: [-1]", "noises.0"),
         ("targets: {a: aes128/plian:encrypt}", "did you mean 'aes128/plain'"),
-        ("compilers: [clang, clang -O1, clang -O2]", "up to 8 builds, not 9"),
+        ("compilers: [clang, clang -O1]", "up to 8 builds, not 10"),
+        ("options: {tvla: {ordre: 2}}", "takes no option 'ordre'; did you mean 'order'"),
+        ("targets: {a: {target: aes128/plain:encrypt, noise: 2}}", "a takes no option 'noise'"),
         ("- 1", "key: value"),
         ("# nothing yet", "is empty"),
         (
@@ -199,8 +234,9 @@ def test_the_paper_workflow(tmp_path):
     assert overview.leakage.tolist() == ["leak", "clean", "leak"]
     assert overview.within.tolist() == ["whole call", "whole call", "poly_tomsg"]
     attacks = pd.read_csv(ROOT / "results" / "attacks" / "summary.csv")
-    known = attacks.query("case == 'aes-template' and noise == 1 and metric == 'traces_needed'")
-    assert overview["traces needed"][:2].tolist() == known.value.iloc[[0, 2]].tolist()
+    known = attacks.query("model == 'transition' and noise == 1 and metric == 'median_traces'")
+    best = known.groupby("target").value.min()[[f"aes128/{v}:encrypt" for v in ("plain", "masked")]]
+    assert overview["traces needed"][:2].tolist() == best.tolist()
     figures = list(Path(tmp_path, "paper").glob("*.pdf"))
     assert len(figures) == 5
     for figure in figures:

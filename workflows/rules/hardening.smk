@@ -12,7 +12,7 @@ rule repair:
         **step(
             "hardening.steps:repair",
             target=lambda wildcards: config["targets"][wildcards.name],
-            core=lambda wildcards: "cortex-" + wildcards.build.partition("-")[0],
+            core=lambda wildcards: "cortex-{}".format(wildcards.build.partition("-")[0]),
             compiler=lambda wildcards: wildcards.build.partition("-")[2],
             traces=config["traces"],
             seed=config["seed"],
