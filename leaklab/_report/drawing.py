@@ -32,15 +32,17 @@ _VARIANTS = {
         COLOURS[4]: "shuffled blinded",
         COLOURS[2]: "masked original resilient constant-time 2prg",
         COLOURS[3]: "masked-shuffled plus bucketed",
-        COLOURS[5]: "shuffled-ntt-fine shuffled-start masked-bitwise",
-        COLOURS[6]: "shuffled-ntt-coarse-in-group shuffled-biased masked-portable masked-1",
-        "#332288": "shuffled-ntt-coarse-full masked-2 windowed",
-        "#882255": "masked-3",
+        COLOURS[5]: "shuffled-start masked-bitwise",
+        COLOURS[6]: "shuffled-biased masked-portable masked-1",
+        "#332288": "masked-2 windowed",
+        "#882255": "masked-3 shuffled-ntt-coarse-full",
+        COLOURS[7]: "shuffled-ntt-coarse-in-group",
+        "#aa4499": "shuffled-ntt-fine",
     }.items()
     for name in names.split()
 }
 #: For other names, Tol's colours follow, and a grey.
-_PALETTE = (*dict.fromkeys(_VARIANTS.values()), COLOURS[7], "#aa4499", "#44aa99", "#888888")
+_PALETTE = (*dict.fromkeys(_VARIANTS.values()), "#44aa99", "#888888")
 
 
 class _Figure(Figure):

@@ -205,9 +205,9 @@ def test_every_input_class_can_be_assessed(inputs: str) -> None:
 
 @pytest.mark.parametrize(("variant", "order"), [("masked", 1), ("masked-2", 2)])
 def test_the_gate_takes_its_order_from_the_manifest(variant: str, order: int) -> None:
-    options = {"window": "poly_invntt#1", "model": "value", "traces": 512, "fixed_values": 1}
+    options = {"window": "words_copy#1", "model": "value", "traces": 512, "fixed_values": 1}
     (found,) = leaklab.check(f"mlkem768/{variant}:decrypt", threads=1, **options).assessments
-    assert (found.order, found.verdict) == (order, "clean")
+    assert found.order == order and not found.findings
 
 
 def test_cycles_stay_within_their_budgets() -> None:

@@ -11,9 +11,17 @@ from leaklab._report.drawing import INK, SOFT, label, literal, new_figure, plain
 from leaklab._studies.compare.tables import Results, records
 
 
-def legend(figure: Figure, handles: list[Line2D], columns: int = 5) -> None:
+def legend(figure: Figure, handles: list[Line2D], columns: int = 4) -> None:
     figure.legend(
-        handles=handles, loc="outside lower center", ncols=columns, frameon=False, fontsize=9
+        handles=handles,
+        loc="outside lower center",
+        ncols=columns,
+        frameon=False,
+        fontsize=9,
+        # Tight, since these gaps do not shrink with the figure in print.
+        columnspacing=0.8,
+        handlelength=1.3,
+        handletextpad=0.4,
     )
 
 
