@@ -156,7 +156,8 @@ def _run(
     if stored.verb == "attack":
         verb = functools.partial(verb, stored.attack or "")
         # The default order follows the sharing, by a rule that a release may extend.
-        if "best_guess" in stored.result and not other and "masks" not in given:
+        takes_order = "best_guess" in stored.result and "graph" not in options
+        if takes_order and not other and "masks" not in given:
             options.setdefault("order", stored.result.get("order"))
     try:
         target = _target(stored, folder, other, options) if stored.build else other

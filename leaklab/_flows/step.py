@@ -46,10 +46,17 @@ def main() -> None:
         with freshness.reading() as files_read:
             validate_call(function)(**{key: offered[key] for key in taken} | call["arguments"])
             read = files_read()
-        # Snakemake itself sees to the files that the rule declares.
-        for given in job["files"].values():
-            for file in given if isinstance(given, list) else [given]:
-                read.pop(str(Path(file).absolute()), None)
+        # Snakemake itself sees to the files and folders that the rule declares.
+        declared = [
+            Path(file).absolute()
+            for given in job["files"].values()
+            for file in (given if isinstance(given, list) else [given])
+        ]
+        read = {
+            name: digest
+            for name, digest in read.items()
+            if not {Path(name), *Path(name).parents}.intersection(declared)
+        }
         freshness.note_finished(call["digest"], call["edition"], read)
 
 

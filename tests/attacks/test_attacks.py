@@ -243,9 +243,9 @@ def test_a_file_larger_than_the_memory_allowed_is_attacked(tmp_path):
 
 
 def test_the_workflow_gives_the_traces_needed_or_the_budget(tmp_path):
-    others = ["aes-template", "mlkem-decoder", "mlkem-keygen-ntt"]
+    others = ["aes-template", "aes-shares", "mlkem-decoder", "mlkem-keygen-ntt"]
     cases = dict.fromkeys(others) | {"aes-cpa": {"variants": ["plain", "shuffled"]}}
     leaklab.run("attacks", quick=True, out=tmp_path, config={"cases": cases}, cores=1)
     _, plain, shuffled = (tmp_path / "tables" / "traces-needed.csv").read_text().splitlines()
-    assert plain.split(",")[-1].isdigit() and shuffled.endswith('"failed with 1,024"')
+    assert plain.split(",")[-1].isdigit() and shuffled.endswith('"over 1,024"')
     assert leaklab.replay(tmp_path / "experiments/aes-cpa/plain/transition/noise-1").exact

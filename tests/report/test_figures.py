@@ -34,7 +34,7 @@ def test_thinning_keeps_every_stretchs_peak(seed):
 
 def test_text_stays_text_in_latex():
     table = Table("t", pd.DataFrame({"a|b": ["[\\input{x}] & 5% $_^"], "n": [1500]}))
-    assert to_latex(table).splitlines()[2:5] == [
+    assert to_latex(table.rows, table.numeric).splitlines()[2:5] == [
         r"a\textbar{}b & n \\",
         r"\midrule",
         r"{[}\textbackslash{}input\{x\}] \& 5\% \$\_\textasciicircum{} & 1,500 \\",

@@ -59,10 +59,10 @@ def toys(request, tmp_path_factory):
     return linked(folder, compiled(folder, "a.c", TOYS, request.param)), request.param == "-g"
 
 
+# Only its type shows that this function takes a context.
+@pytest.mark.parametrize("toys", ["-g"], indirect=True)
 def test_a_signature_gets_the_firmwares_own_key_with_its_public_parts(toys):
-    elf, is_described = toys
-    if not is_described:
-        pytest.skip("only its type shows that this function takes a context")
+    elf, _ = toys
     path, content = started(elf)
     assert (content["call"], content["returns"]) == ("TOY_crypto_sign_signature", 0)
     assert (shapes(content)["sk"], shapes(content)["sig"]) == ((2560, "secret"), (50, "output"))

@@ -166,7 +166,7 @@ def _is_close(one: _Standing, other: _Standing) -> bool:
 def _fate(standing: _Standing) -> str:
     attack = standing.attack or standing.message
     assert attack
-    name = f"the {_ORDINALS[attack['order']]}-order `{attack['attack']}` attack"
+    name = f"the {_ORDINALS.get(attack['order'], 'higher')}-order `{attack['attack']}` attack"
     if not standing.attack:
         outcome = f"reads {attack['bit_accuracy']:.1%} of a message's bits from one trace"
     elif attack["cost"].is_met:
