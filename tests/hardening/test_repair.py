@@ -217,3 +217,10 @@ def test_gnus_marks_around_a_function_are_taken(firmware, tmp_path):
     target = firmware(".func f\nldr r2, [r1]; ldr r2, [r1, #4]; bx lr\n.endfunc", SHARES, ARGS)
     result = leaklab.harden(target, out=tmp_path / "out", compiler="gcc", **QUICK)
     assert result.passed and result.changes
+
+
+@pytest.mark.parametrize("core", ["cortex-m23", "cortex-m33"])
+def test_gccs_output_for_armv8_m(tmp_path, core):
+    need("arm-none-eabi-gcc")
+    options = {"compiler": "gcc", "core": core, "out": tmp_path, **QUICK}
+    assert leaklab.harden("rekey/masked-bare:multiply", **options).passed

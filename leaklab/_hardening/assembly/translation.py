@@ -13,7 +13,11 @@ from leaklab.errors import LeaklabError
 
 _FOR_BOTH = {"clang": ("-fno-addrsig",), "gcc": ("-gno-variable-location-views",)}
 _VIEW = re.compile(rb"(?m)^(\s*\.loc\s.*?)\s+view\s+(\S+)")
-_GNU_ONLY = re.compile(rb"(?m)^[ \t]*\.(?:syntax\s+divided|func[ \t]+[\w.$, \t]+|endfunc\b)")
+#: Its old syntax, its marks for the stabs format, and its name for a Cortex-M33's instructions.
+_GNU_ONLY = re.compile(
+    rb"(?m)^[ \t]*\.(?:syntax\s+divided|func[ \t]+[\w.$, \t]+|endfunc\b"
+    rb"|arch[ \t]+armv8-m\.main\b|arch_extension[ \t]+dsp\b)"
+)
 _NUMBERED_FILE = re.compile(rb"(?m)^\s*\.file\s+\d")
 _FOLDER_AND_FILE = re.compile(r'(?m)^(\t\.file\s+\d+ ")((?:[^"\\]|\\.)*)" "(/?)')
 #: Debuggers find a line table only through a unit, and Clang makes none for a file with `.loc`.
@@ -53,7 +57,7 @@ def translate(target: Target, source: Path, scratch: Path) -> str:
     else:
         text = unit.run("-S", "-gdwarf-4", *_FOR_BOTH[compiler], "-o", "-")
     has_lines = bool(_NUMBERED_FILE.search(text))
-    # LLVM knows none of GNU's view numbers, its old syntax, and its marks for the stabs format.
+    # LLVM knows neither GNU's view numbers nor some of its directives.
     views = sorted({view for _, view in _VIEW.findall(text) if view.startswith(b".L")})
     text = _GNU_ONLY.sub(b"", _VIEW.sub(rb"\1", text))
     (given := scratch / f"{source.stem}.s").write_bytes(
