@@ -219,8 +219,8 @@ def test_gnus_marks_around_a_function_are_taken(firmware, tmp_path):
     assert result.passed and result.changes
 
 
-@pytest.mark.parametrize("core", ["cortex-m23", "cortex-m33"])
-def test_gccs_output_for_armv8_m(tmp_path, core):
+@pytest.mark.parametrize("core", ["cortex-m0", "cortex-m23", "cortex-m33"])
+def test_gccs_output_for_the_other_cores(tmp_path, core):
     need("arm-none-eabi-gcc")
     options = {"compiler": "gcc", "core": core, "out": tmp_path, **QUICK}
-    assert leaklab.harden("rekey/masked-bare:multiply", **options).passed
+    assert leaklab.harden("aes128/masked-bare:first-round", **options).passed

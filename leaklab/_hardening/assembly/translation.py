@@ -18,6 +18,8 @@ _GNU_ONLY = re.compile(
     rb"(?m)^[ \t]*\.(?:syntax\s+divided|func[ \t]+[\w.$, \t]+|endfunc\b"
     rb"|arch[ \t]+armv8-m\.main\b|arch_extension[ \t]+dsp\b)"
 )
+_POOL = re.compile(rb"(?m)^(\.L\d+):\n((?:\t\.word\t[^,\n]*\n)+)")
+_PAST_A_LABEL = re.compile(rb"(?m)^(\tldr\tr[0-7], )(\.L\d+)\+(\d+)$")
 _NUMBERED_FILE = re.compile(rb"(?m)^\s*\.file\s+\d")
 _FOLDER_AND_FILE = re.compile(r'(?m)^(\t\.file\s+\d+ ")((?:[^"\\]|\\.)*)" "(/?)')
 #: Debuggers find a line table only through a unit, and Clang makes none for a file with `.loc`.
@@ -60,6 +62,7 @@ def translate(target: Target, source: Path, scratch: Path) -> str:
     # LLVM knows neither GNU's view numbers nor some of its directives.
     views = sorted({view for _, view in _VIEW.findall(text) if view.startswith(b".L")})
     text = _GNU_ONLY.sub(b"", _VIEW.sub(rb"\1", text))
+    text = _with_a_label_for_each_literal(text)
     (given := scratch / f"{source.stem}.s").write_bytes(
         b"".join(b".set %s, 0\n" % view for view in views) + text
     )
@@ -82,6 +85,24 @@ def translate(target: Target, source: Path, scratch: Path) -> str:
         # Before DWARF 5, GNU as takes no folder beside a file's name.
         flat = _FOLDER_AND_FILE.sub(lambda m: f"{m[1]}{m[2] * (not m[3])}/", flat)
     return f"\t.syntax\tunified\n\t.thumb\n{flat}"
+
+
+def _with_a_label_for_each_literal(text: bytes) -> bytes:
+    """GCC loads from `.L3+4`, which LLVM refuses on a core without 32-bit loads."""
+    labelled: set[bytes] = set()
+
+    def pool(found: re.Match[bytes]) -> bytes:
+        words = found[2].splitlines(keepends=True)
+        labels = [b"%s.%d" % (found[1], 4 * index) for index in range(len(words))]
+        labelled.update(labels)
+        return found[1] + b":\n" + b"".join(map(b":".join, zip(labels, words, strict=True)))
+
+    def load(found: re.Match[bytes]) -> bytes:
+        label = b"%s.%s" % (found[2], found[3])
+        return found[1] + label if label in labelled else found[0]
+
+    used = {name for _, name, _ in _PAST_A_LABEL.findall(text)}
+    return _PAST_A_LABEL.sub(load, _POOL.sub(lambda f: pool(f) if f[1] in used else f[0], text))
 
 
 def _escaped(path: Path) -> str:
