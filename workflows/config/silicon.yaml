@@ -137,10 +137,6 @@ builds:
     - mlkem-gadgets/masked-portable:compare
     - rekey/masked:multiply
     - rekey/masked-shuffled:multiply
-    - rekey/masked-2:multiply
-    - rekey/masked-2-shuffled:multiply
-    - rekey/masked-3:multiply
-    - rekey/masked-3-shuffled:multiply
 
 presets:
   quick:
