@@ -60,5 +60,8 @@ def measure(
             leaklab.tvla, target, traces=traces, window=window, seed=seed, threads=1
         )
         content = found.to_json() | {"findings": len(found.findings), "curve": explorable(found)}
-        content["thinned"] = np.stack(envelope(found.t), axis=1).tolist()
+        # An infinite t stands just beyond every other.
+        edge = 1.08 * np.abs(found.t[np.isfinite(found.t)]).max(initial=found.threshold)
+        bounded = np.nan_to_num(found.t, posinf=edge, neginf=-edge)
+        content["thinned"] = np.stack(envelope(bounded), axis=1).tolist()
     write_text(result, to_json(content | {"scheme": scheme, "variant": variant, "test": test}))
