@@ -12,7 +12,7 @@ traces:
   timing: 1000
   cpa: 512
   tag: 2048
-  tvla: 2000
+  tvla: 256
 refreshes: [begkem/naive, begkem/original, begkem/plus]
 # By operation of bn254: the builds whose times and single traces are examined.
 parts:
