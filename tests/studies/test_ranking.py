@@ -78,3 +78,16 @@ def test_the_overview_takes_the_best_attack_and_counts_a_key_that_a_search_finds
     assert best(("cpa", 512, math.nan, 120), ("template", 256, math.nan, 31)) == ("template", 256)
     name, needed = best(("cpa", 512, math.nan, 120), ("template", 256, math.nan, 80))
     assert name == "template" and math.isnan(needed)
+
+
+def test_a_low_rank_that_the_control_has_too_is_no_success():
+    metrics = {"traces_needed": math.nan, "key_rank_bits": 6.7, "control_key_rank_bits": 7}
+    rows = pd.DataFrame(
+        {
+            "attack": "template",
+            "traces": 9,
+            "metric": list(metrics),
+            "value": list(metrics.values()),
+        }
+    )
+    assert math.isnan(_attack_cost(rows, {})["traces needed"])

@@ -47,9 +47,7 @@ rule report:
     input:
         times=[
             *expand(rules.measure.output, primes=PRIMES, variant="constant-time", bits=REFERENCES),
-            *expand(
-                rules.measure.output, primes=PRIMES, variant="windowed", bits=config["figures"]["6"]
-            ),
+            *expand(rules.measure.output, primes=PRIMES, variant="windowed", bits=REFERENCES),
             *(
                 path
                 for primes, sizes in config["measured"].items()

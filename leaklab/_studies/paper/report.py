@@ -129,11 +129,13 @@ def _attack_cost(summary: pd.DataFrame, where: Mapping[str, Any]) -> dict[str, A
             continue
         needed = metrics.get("median_traces", metrics["traces_needed"])
         budget, rank = metrics.get("budget", first.traces), metrics.get("key_rank_bits", math.nan)
+        # Of an attack on one byte, even a guess at random has a low rank.
+        is_near = rank <= _SEARCHABLE < metrics.get("control_key_rank_bits", math.inf)
         attacks.append(
             {
                 "best attack": first.attack,
                 "noise": first.noise,
-                "traces needed": budget if pd.isna(needed) and rank <= _SEARCHABLE else needed,
+                "traces needed": budget if pd.isna(needed) and is_near else needed,
                 "budget": budget,
                 "key rank bits": rank if pd.isna(needed) else math.nan,
             }
@@ -183,12 +185,14 @@ def _gathered_plots(folders: Mapping[str, Path], width: float) -> Iterator[_Plot
         yield plot("single-trace", caption, data, "bits of the key's rank", xscale="log")
     if "pairing" in folders:
         table = pd.read_csv(path := folders["pairing"] / "leakage.csv")
-        data = table.pivot_table("bits read", "noise", "build")
+        data = table.pivot_table("bits read", "noise", "build").dropna(axis="columns")
         caption = "What one call shows of a refreshed share."
         yield plot("pairing-leakage", caption, data, "bits of a share read", xscale="log")
     if "timing" in folders:
         table = pd.read_csv(path := folders["timing"] / "figure-5.csv", index_col=0)
-        data = table.filter(["constant time", "with buckets", "windowed"]) / 1e6
+        costs = pd.read_csv(path.with_name("costs.csv"), index_col="modulus bits")
+        windowed = costs[(costs.build == "windowed") & (costs.primes == "safe")]["mean cycles"]
+        data = table[["constant time", "with buckets"]].assign(windowed=windowed) / 1e6
         caption = (
             "ElGamal at equal security. This holds for safe primes only; the `timing` workflow has "
             "short exponents too. `windowed` runs in constant time, four bits at a step."
