@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -23,7 +22,6 @@ def signal_of(learnt: Iterable[Arrays], device: Device | None) -> dict[str, Any]
     weakest = min(known, key=lambda arrays: float(np.median(arrays["snr"])))
     signal: dict[str, Any] = {"snr": float(np.median(weakest["snr"])), "function": None}
     if device and weakest["peak"].max() < len(device.addresses):
-        places = map(device.bench.firmware.enclosing, device.addresses[weakest["peak"]].tolist())
-        for name, _ in Counter(place.shown for place in places if place).most_common(1):
-            signal["function"] = name
+        names = device.bench.firmware.functions_of(device.addresses[weakest["peak"]].tolist())
+        signal["function"] = next(iter(names), None)
     return signal

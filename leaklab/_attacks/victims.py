@@ -39,8 +39,10 @@ class Victim:
 class TraceSets(Protocol):
     sizes: dict[str, int]
     """Of the public buffers."""
-    own: Device | None
-    """The attacker's own device, if it is emulated."""
+
+    @property
+    def own(self) -> Device | None:
+        """The attacker's own device, if it is emulated."""
 
     def profiling_set(self) -> Blocks | None:
         """Traces with all their buffers. It MUST be asked for before `victims`, or never."""
@@ -66,8 +68,7 @@ def _read(source: TraceSource, rows: range, progress: Progress) -> Blocks:
 
 class _Emulated:
     def __init__(self, own: Device, attacked: Device, settings: Settings, secret: str) -> None:
-        self.own: Device | None = own
-        self._own, self._attacked, self._settings, self._secret = own, attacked, settings, secret
+        self.own, self._attacked, self._settings, self._secret = own, attacked, settings, secret
         buffers = attacked.setup.target.manifest.buffers
         self._secrets = [
             n for n, bits in attacked.population.secret_bits.items() if bits.any() or n == secret
@@ -80,7 +81,7 @@ class _Emulated:
 
     def profiling_set(self) -> Blocks:
         count = self._settings.get("profiling") or _PROFILING
-        return _read(self._own, range(count), self._own.setup.progress)
+        return _read(self.own, range(count), self.own.setup.progress)
 
     def victims(self) -> list[Victim]:
         keys, traces = self._settings.get("keys") or 1, self._settings.get("traces") or _TRACES

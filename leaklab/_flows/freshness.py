@@ -27,8 +27,6 @@ _PACKAGES = ("leaklab", "leaklab._targets", "leaklab._workflows")
 #: Those that decide a number.
 _LIBRARIES = ("numpy", "scipy", "scalib", "keras", "jax", "unicorn", "ziglang")
 _VOLATILE = ("/proc", "/sys", "/dev")
-#: A module is imported once, so a later case depends on all that earlier ones read.
-_outermost: list[Callable[[], dict[str, str]]] = []
 
 
 def digest_of(path: Path) -> str:
@@ -56,16 +54,9 @@ def package_digest() -> str:
 
 @contextmanager
 def reading() -> Iterator[Callable[[], dict[str, str]]]:
-    """Yield what gives the digest of each file read so far, by the process's first such block."""
-    if _outermost:
-        yield _outermost[0]
-        return
+    """Yield what gives the digest of each file read so far."""
     with ledger.watching() as seen:
-        _outermost.append(functools.partial(_snapshot, seen, time.time_ns()))
-        try:
-            yield _outermost[0]
-        finally:
-            _outermost.clear()
+        yield functools.partial(_snapshot, seen, time.time_ns())
 
 
 def _snapshot(read: set[Path], since_ns: int) -> dict[str, str]:

@@ -7,7 +7,7 @@ import functools
 import hashlib
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
@@ -174,6 +174,11 @@ class Firmware:
         labels = [s for s in self.symbols if floor <= s.code_address <= address]
         labels = [s for s in labels if self.read(s.code_address, 2)]
         return max(labels, key=lambda s: (s.is_function, s.is_global, s.value), default=None)
+
+    def functions_of(self, addresses: Iterable[int]) -> list[str]:
+        """The names of the functions that hold these addresses, the commonest first."""
+        symbols = filter(None, map(self.enclosing, addresses))
+        return [name for name, _ in Counter(symbol.shown for symbol in symbols).most_common()]
 
     def locate(self, addresses: Iterable[int]) -> dict[int, tuple[Frame, ...]]:
         """Each address's frames: the innermost inlined function first, then its callers."""

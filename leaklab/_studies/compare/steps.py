@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, cast
@@ -34,12 +33,6 @@ def _built(options: Table) -> leaklab.Target:
     return leaklab.build(**firmware)
 
 
-def _functions(built: leaklab.Target, addresses: Iterable[int]) -> list[str]:
-    """The commonest first."""
-    symbols = filter(None, map(built.firmware.enclosing, addresses))
-    return [name for name, _ in Counter(symbol.shown for symbol in symbols).most_common()]
-
-
 def build(elf: Path, result: Path, variant: str, options: Table) -> None:
     built = _built(options)
     trace = leaklab.trace(built, traces=1, threads=1, **options)
@@ -49,7 +42,7 @@ def build(elf: Path, result: Path, variant: str, options: Table) -> None:
     cost = {
         "window": trace.origin["window"],
         "window_instructions": int(trace.lengths[0]),
-        "window_functions": _functions(built, np.unique(trace.addresses).tolist()),
+        "window_functions": built.firmware.functions_of(np.unique(trace.addresses).tolist()),
         "instructions": call.instructions,
         "cycles": call.cycles,
     }
@@ -62,7 +55,10 @@ def gate(result: Path, variant: str, options: Table) -> None:
     [run] = found.runs
     [assessment], failing = found.assessments, [w.finding for w, _ in run.by_finding() if w.fails]
     row = replace(assessment, findings=[]).to_json() | {"verdict": assessment.verdict}
-    row |= {"passed": found.passed, "functions": _functions(built, (f.address for f in failing))}
+    row |= {
+        "passed": found.passed,
+        "functions": built.firmware.functions_of(f.address for f in failing),
+    }
     _write(result, [row | {"variant": variant, "findings": len(failing)}])
 
 
