@@ -48,7 +48,7 @@ class Plan:
     follows_shares: bool = False
     """No order was asked for, so test the one that the target's shares claim."""
     claimed: int = 1
-    """The order that the shares claim, up to which samples are tested across time in any case."""
+    """What the shares or the gate's `order` claim. Up to it, samples are tested across time."""
     scales_traces: bool = False
     """No number of traces was asked for, so `traces` grows with the order."""
     thorough: bool = False
@@ -87,8 +87,8 @@ class Plan:
 
     def for_target(self, manifest: Manifest) -> Plan:
         """With what the gate takes from the target's shares."""
-        claimed = claimed_order(manifest, self.vary) if self.distributions else 1
-        order = min(max(claimed, self.order), HIGHEST_ORDER) if self.follows_shares else self.order
+        claimed = max(claimed_order(manifest, self.vary), self.order) if self.distributions else 1
+        order = min(claimed, HIGHEST_ORDER) if self.follows_shares else self.order
         return replace(
             self,
             order=order,

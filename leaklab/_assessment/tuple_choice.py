@@ -22,7 +22,7 @@ from leaklab._inputs.population import Batch
 from leaklab._simulation.bench import BATCH, Bench, open_bench
 
 #: At a budget of 1: the samples whose data flow is followed, and the steps of the search.
-_MOST_COLUMNS, _MOST_STEPS = 1_000_000, 200_000_000
+_MOST_COLUMNS, _MOST_STEPS = 4_000_000, 1_000_000_000
 
 
 class Choice(NamedTuple):
@@ -47,7 +47,7 @@ def choose_tuples(campaign: SimulatedCampaign, detector: Detector, plan: Plan, m
         setup.target.manifest, classes.population, classes.modes[0].public_varies
     )
     with open_bench(replace(setup, engine="lockstep")) as bench:
-        probe_of, sets, is_complete = _native.select_tuples(
+        probe_of, sets, searched = _native.select_tuples(
             bench.emulator,
             batch,
             sums.model,
@@ -70,7 +70,8 @@ def choose_tuples(campaign: SimulatedCampaign, detector: Detector, plan: Plan, m
     for index in np.argsort(is_excused, kind="stable").tolist():
         distinct.setdefault((probe_of[columns[index]], rows[index].tobytes()), index)
     kept = np.sort(np.fromiter(distinct.values(), np.int64))
-    columns, shortfall, tuples = columns[kept], 1 if is_complete else 4, []
+    # What is left of a search that was cut short may cost more than its start.
+    columns, shortfall, tuples = columns[kept], 1 if searched == 1 else 2 / max(searched, 0.01), []
     for order in range(2, plan.across + 1):
         own, share = _expanded(sets, probe_of[columns], order, most)
         if plan.distance:

@@ -23,6 +23,9 @@ def scheme(buffers: Buffers, defines: Defines) -> dict[str, bytes | int]:
         m = _h(buffers["m"]) if is_kyber else buffers["m"]
         k, c = _encapsulate(buffers["ek"], m, parameters)
         return {"k": _j(k + _h(c)) if is_kyber else k, "c": c, "return": 0}
+    if "s" in buffers:
+        packed = _kpke.pack(np.frombuffer(buffers["s"], "<u2").reshape(1, -1, N), 12).tobytes()
+        return {"m": _decrypt(packed, buffers["c"], parameters)}
     dk, c = buffers["dk"], buffers["c"]
     m = _decrypt(dk, c, parameters)
     if "m" in buffers:

@@ -83,7 +83,7 @@ def test_shares_packed_in_one_word_leak_in_their_variance(firmware):
     for order, test in ((1, "distribution"), (2, "moment")):
         _, (finding,), at = check(firmware, "leak: ldr r3, [r0]", order=order, **options)
         assert (finding.address, finding.order, finding.test) == (at("leak"), order, test)
-    assert check(firmware, "ldrh r3, [r0]; ldrh r2, [r0, #2]", order=2, **options)[0].passed
+    assert check(firmware, "ldrh r3, [r0]; ldrh r2, [r0, #2]", **options)[0].passed
 
 
 def test_shares_packed_in_one_word_meet_in_a_rotation(firmware):
@@ -94,10 +94,11 @@ def test_shares_packed_in_one_word_meet_in_a_rotation(firmware):
     assert (finding.address, finding.transitions[0].component) == (at("leak"), "register")
 
 
-def test_shares_at_two_times_need_the_bivariate_test(firmware):
+def test_shares_at_two_times_leak_at_the_second_order(firmware):
     code = "earlier: ldr r4, [r0]; ldr r6, [r1]; nop; leak: ldr r5, [r0, #{}]"
-    assert check(firmware, code.format(4), order=3, model="value")[0].passed
-    options = {"order": 2, "bivariate": True, "model": "value"}
+    assert check(firmware, code.format(4), model="value")[0].passed
+    assert not check(firmware, code.format(4), bivariate=True, model="value")[0].passed
+    options = {"order": 2, "model": "value"}
     _, (finding,), at = check(firmware, code.format(4), **options)
     assert (finding.address, finding.partner.address) == (at("leak"), at("earlier"))
     assert check(firmware, code.format(4), distance=2, **options)[0].passed

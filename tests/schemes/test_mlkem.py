@@ -210,6 +210,15 @@ def test_the_gate_takes_its_order_from_the_manifest(variant: str, order: int) ->
     assert found.order == order and not found.findings
 
 
+def test_three_shares_are_clean_at_second_order_and_two_are_not() -> None:
+    options = {"model": "value", "traces": 1024, "classes": ["zeros"], "threads": 1}
+    (three,) = leaklab.check("mlkem768/masked-2:decrypt-shares", **options).assessments
+    assert (three.order, three.verdict) == (2, "clean")
+    window = "numbers_add#1"
+    two = leaklab.check("mlkem-gadgets/masked:decode", order=2, window=window, **options)
+    assert {finding.test for finding in two.assessments[0].findings} == {"tuple"}
+
+
 def test_cycles_stay_within_their_budgets() -> None:
     plain, shuffled, masked = (leaklab.exec(f"{build}:decaps").cycles for build in MAIN_BUILDS)
     assert plain <= 1_400_000

@@ -1,6 +1,7 @@
 //! Finds the values behind each sample, so that only samples which could reveal a secret together
 //! need be tested together. It follows one full batch of traces with random secrets.
 
+mod exposure;
 mod graph;
 mod state;
 
@@ -12,7 +13,8 @@ use rustc_hash::FxHashMap;
 use crate::feeds::Place;
 use crate::values::{Bits, Walker};
 use crate::{Channel, Model, Source};
-pub use graph::{CONSTANT, Exposure, Graph, Id, Share, UNKNOWN, distinct};
+pub use exposure::{Explorer, Exposure};
+pub use graph::{CONSTANT, Graph, Id, Share, UNKNOWN};
 pub use state::Input;
 use state::{State, varying};
 
@@ -20,10 +22,10 @@ use state::{State, varying};
 const TELLING_LANES: u32 = 64;
 
 /// `note` is given each observed visit, and then for each of its instructions the address and the
-/// values in each channel.
+/// value of each channel.
 pub trait Notes {
     fn enter(&mut self, visit: &Visit);
-    fn note(&mut self, address: u32, channel: usize, values: &[Id]);
+    fn note(&mut self, address: u32, channel: usize, value: Id);
 }
 
 pub struct Dataflow<'a, const N: usize, T> {
@@ -157,7 +159,7 @@ impl<const N: usize, T: Notes> Probe<N> for Dataflow<'_, N, T> {
                 });
             }
             if *observed {
-                notes.note(step.instruction.address, channel, &values);
+                notes.note(step.instruction.address, channel, state.graph.function(values));
             }
         }
         walker.finish(step);
@@ -165,7 +167,8 @@ impl<const N: usize, T: Notes> Probe<N> for Dataflow<'_, N, T> {
         if channels.is_empty() {
             own.extend(overwritten.clone().chain(touched.iter().map(|touched| touched.words[0])));
             if *observed {
-                notes.note(step.instruction.address, 0, &[&own[..], &lingering.concat()].concat());
+                let values = own.iter().chain(lingering.iter().flatten()).copied();
+                notes.note(step.instruction.address, 0, state.graph.function(values));
             }
             for (access, touched) in step.accesses.iter().zip(&touched) {
                 lingering[1 + usize::from(access.store)] = touched.words.to_vec();

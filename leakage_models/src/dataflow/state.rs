@@ -220,15 +220,17 @@ impl<'a, const N: usize> State<'a, N> {
             _ => return None,
         };
         let changing = varying(&write.value);
-        [(first, second), (second, first)].into_iter().find_map(|((mask, bits), (other, _))| {
-            let permutes = match kind {
-                Alu::Eor | Alu::Mov | Alu::Mvn => changing & !bits == 0,
-                Alu::Add | Alu::Sub | Alu::Rsb => bits == !0,
-                Alu::And | Alu::Bic | Alu::Orr | Alu::Orn => other == CONSTANT,
-                Alu::Adc | Alu::Sbc => false,
-            };
-            self.graph.hidden(mask, other).filter(|_| permutes && mask != CONSTANT)
-        })
+        let permutes = |(mask, bits): (Id, u32), (other, _): (Id, u32)| match kind {
+            _ if mask == CONSTANT => false,
+            Alu::Eor | Alu::Mov | Alu::Mvn => changing & !bits == 0,
+            Alu::Add | Alu::Sub | Alu::Rsb => bits == !0,
+            Alu::And | Alu::Bic | Alu::Orr | Alu::Orn => other == CONSTANT,
+            Alu::Adc | Alu::Sbc => false,
+        };
+        [(first, second), (second, first)]
+            .into_iter()
+            .filter(|&(mask, other)| permutes(mask, other))
+            .find_map(|(mask, other)| self.graph.hidden(mask.0, other.0, permutes(other, mask)))
     }
 
     /// Follows an instruction up to its results, which `commit` then puts in place. Returns a

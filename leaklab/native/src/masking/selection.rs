@@ -5,7 +5,7 @@
 
 use emulation::{Engine, Fault, Trace, Visit};
 use leakage_models::dataflow::{
-    Dataflow, Exposure, Graph, Id, Input, Notes, Share, UNKNOWN, distinct,
+    CONSTANT, Dataflow, Explorer, Exposure, Graph, Id, Input, Notes, Share, UNKNOWN,
 };
 use numpy::{PyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
@@ -16,17 +16,17 @@ use crate::moments::{Placed, Positions, Table, Walker};
 use crate::workers::Task;
 use crate::{Matrix, matrix};
 
-/// A probe is a set of values. Samples that are functions of the same set share one.
+/// A probe is a value of the graph. Samples that have the same sources share one.
 #[derive(Default)]
 struct Probes {
-    values: Vec<Vec<Id>>,
-    numbers: FxHashMap<Vec<Id>, i32>,
+    values: Vec<Id>,
+    numbers: FxHashMap<Id, i32>,
 }
 
 impl Probes {
-    fn number(&mut self, values: Vec<Id>) -> i32 {
-        *self.numbers.entry(values).or_insert_with_key(|values| {
-            self.values.push(values.clone());
+    fn number(&mut self, value: Id) -> i32 {
+        *self.numbers.entry(value).or_insert_with(|| {
+            self.values.push(value);
             self.values.len() as i32 - 1
         })
     }
@@ -60,7 +60,7 @@ impl Notes for Noted<'_> {
             (self.following.positions.find(&mut self.walker, visit.path), 0);
     }
 
-    fn note(&mut self, address: u32, channel: usize, values: &[Id]) {
+    fn note(&mut self, address: u32, channel: usize, value: Id) {
         let Some(block) = self.block else { return };
         let Following { model, positions, wanted, .. } = self.following;
         let addresses = &positions.addresses[block.first as usize..][..block.length as usize];
@@ -69,9 +69,8 @@ impl Notes for Noted<'_> {
             addresses[self.passed..].iter().take_while(|&&other| other < address).count();
         for offset in (self.passed..addresses.len()).take_while(|&at| addresses[at] == address) {
             let column = (block.ordered as usize + offset) * model.0.channels() + channel;
-            let values = distinct(values.iter().copied());
-            if wanted[column] && !values.is_empty() {
-                self.probe_of[column] = self.probes.number(values);
+            if wanted[column] && value != CONSTANT {
+                self.probe_of[column] = self.probes.number(value);
             }
         }
     }
@@ -97,17 +96,20 @@ impl Task for Following<'_> {
 }
 
 struct Search<'a> {
-    graph: &'a Graph,
-    probes: &'a [Vec<Id>],
+    explorer: Explorer<'a>,
+    probes: &'a [Id],
     exposures: Vec<Exposure>,
     /// By variable: the probes that meet it, and whether each stops there.
     by_variable: FxHashMap<Id, Vec<(u32, bool)>>,
-    by_element: FxHashMap<u32, Vec<u32>>,
+    /// By element, and then by the shares that they miss.
+    by_element: FxHashMap<u32, FxHashMap<u32, Vec<u32>>>,
     unknown: Vec<u32>,
     /// By probe: whether `related` has listed it.
     listed: Vec<bool>,
-    /// What may still be spent, in nodes of the graph looked at.
-    left: u64,
+    /// What the explorer's work may come to.
+    budget: u64,
+    /// How many probes have been given their partners, at either order.
+    done: usize,
     found: FxHashSet<[u32; 3]>,
 }
 
@@ -116,19 +118,23 @@ const NONE: u32 = u32::MAX;
 
 impl Search<'_> {
     fn spend(&mut self, work: u64) -> Option<()> {
-        self.left = self.left.checked_sub(work)?;
-        Some(())
+        self.explorer.work += work;
+        (self.explorer.work <= self.budget).then_some(())
     }
 
-    fn exposure(&mut self, members: &[u32]) -> Option<Exposure> {
-        let values = members.iter().flat_map(|&probe| &self.probes[probe as usize]);
-        let exposure = self.graph.exposure(values.copied());
-        self.spend(4 + exposure.work).map(|()| exposure)
+    fn values(&self, tuple: [u32; 3]) -> [Id; 3] {
+        tuple.map(|probe| if probe == NONE { CONSTANT } else { self.probes[probe as usize] })
     }
 
     /// The probes from `least` on that are not independent of `exposure`, each with whether one
-    /// of the two may unmask the other.
-    fn related(&mut self, exposure: &Exposure, least: u32) -> Option<Vec<(u32, bool)>> {
+    /// of the two may unmask the other. Unless a third will join them, a common element counts only
+    /// if they have all its shares.
+    fn related(
+        &mut self,
+        exposure: &Exposure,
+        least: u32,
+        deeper: bool,
+    ) -> Option<Vec<(u32, bool)>> {
         let Self { by_variable, by_element, unknown, listed, probes, .. } = self;
         let (mut related, mut work) = (Vec::new(), 0);
         let mut list = |probe: u32, unmasks: bool| {
@@ -145,7 +151,10 @@ impl Search<'_> {
                     .for_each(|&(probe, _)| list(probe, unmasking));
             }
         }
-        let sharing = exposure.missing.iter().filter_map(|(element, _)| by_element.get(element));
+        let sharing = exposure.missing.iter().flat_map(|&(element, missing)| {
+            let others = by_element.get(&element).into_iter().flatten();
+            others.filter(move |&(too, _)| deeper || missing & too == 0).map(|(_, probes)| probes)
+        });
         sharing.flatten().chain(&*unknown).for_each(|&probe| list(probe, false));
         if exposure.unknown {
             (least..probes.len() as u32).for_each(|probe| list(probe, false));
@@ -157,26 +166,26 @@ impl Search<'_> {
     /// Tries each related probe beside `members`, and then, if `deeper`, a third beside those.
     fn extend(&mut self, members: &[u32], exposure: &Exposure, deeper: bool) -> Option<()> {
         let least = if let [only] = members { only + 1 } else { 0 };
-        for (probe, unmasks) in self.related(exposure, least)? {
+        for (probe, unmasks) in self.related(exposure, least, deeper)? {
             if members.contains(&probe) {
                 continue;
             }
             let mut tuple = [NONE; 3];
             tuple[..members.len()].copy_from_slice(members);
             tuple[members.len()] = probe;
-            let all = &tuple[..=members.len()];
-            let joint = if unmasks || deeper { Some(self.exposure(all)?) } else { None };
-            let other = &self.exposures[probe as usize];
-            let reveals =
-                joint.as_ref().map_or_else(|| exposure.reveals_with(other), Exposure::reveals);
-            if let Some(joint) = joint.filter(|_| deeper) {
-                self.extend(all, &joint, false)?;
+            let values = self.values(tuple);
+            if deeper {
+                let joint = self.explorer.exposure(&values);
+                self.extend(&tuple[..=members.len()], &joint, false)?;
+                continue;
             }
+            let reveals = (unmasks || exposure.reveals_with(&self.exposures[probe as usize]))
+                && self.explorer.reveal(&values);
             if reveals {
                 tuple.sort_unstable();
                 self.found.insert(tuple);
             }
-            self.spend(if reveals { 16 } else { 1 })?;
+            self.spend(if reveals { 16 } else { 2 })?;
         }
         Some(())
     }
@@ -184,13 +193,13 @@ impl Search<'_> {
     /// None if the budget ran out, with what was found by then.
     fn run(&mut self, order: usize) -> Option<()> {
         for probe in 0..self.probes.len() as u32 {
-            let exposure = self.exposure(&[probe])?;
-            self.spend(exposure.variables.len() as u64 + exposure.missing.len() as u64)?;
+            let exposure = self.explorer.exposure(&[self.probes[probe as usize]]);
+            self.spend(4 + exposure.variables.len() as u64 + exposure.missing.len() as u64)?;
             for &(variable, stops) in &exposure.variables {
                 self.by_variable.entry(variable).or_default().push((probe, stops));
             }
-            for &(element, _) in &exposure.missing {
-                self.by_element.entry(element).or_default().push(probe);
+            for &(element, missing) in &exposure.missing {
+                self.by_element.entry(element).or_default().entry(missing).or_default().push(probe);
             }
             self.unknown.extend(exposure.unknown.then_some(probe));
             self.found.extend(exposure.reveals().then_some([probe, NONE, NONE]));
@@ -200,6 +209,7 @@ impl Search<'_> {
         for deeper in [false, true].into_iter().take(order - 1) {
             for probe in 0..self.probes.len() as u32 {
                 self.extend(&[probe], &self.exposures[probe as usize].clone(), deeper)?;
+                self.done += 1;
             }
         }
         Some(())
@@ -218,11 +228,12 @@ fn input(row: &[u32; 3]) -> Input {
     }
 }
 
-type Selected<'py> = (Bound<'py, PyArray1<i32>>, Matrix<'py, i32>, bool);
+type Selected<'py> = (Bound<'py, PyArray1<i32>>, Matrix<'py, i32>, f64);
 
 /// Follows `batch`, which MUST fill the lanes once. `inputs` has a row for each byte of a trace's
 /// input, and a last one for the bytes of stubs. Returns each wanted column's probe, the sets of up
-/// to `order` probes that could reveal a secret (filled with -1), and whether those are all.
+/// to `order` probes that could reveal a secret (filled with -1), and what part of the search
+/// the budget allowed.
 #[pyfunction]
 #[allow(clippy::too_many_arguments)]
 pub fn select_tuples<'py>(
@@ -245,25 +256,29 @@ pub fn select_tuples<'py>(
     for (probe, _) in
         probe_of.iter_mut().zip(wanted).filter(|(probe, wanted)| **wanted && **probe < 0)
     {
-        *probe = probes.number(vec![UNKNOWN]);
+        *probe = probes.number(UNKNOWN);
     }
     let (exposures, by_variable, by_element, unknown, found) = Default::default();
-    let (graph, probes, listed) = (&graph, &probes.values[..], vec![false; probes.values.len()]);
+    let (probes, listed) = (&probes.values[..], vec![false; probes.values.len()]);
     let mut search = Search {
-        graph,
+        explorer: Explorer::new(&graph),
         probes,
         exposures,
         by_variable,
         by_element,
         unknown,
         listed,
-        left: budget,
+        budget,
+        done: 0,
         found,
     };
-    let is_complete = py.detach(|| search.run(order)).is_some();
+    let done = match py.detach(|| search.run(order)) {
+        Some(()) => 1.0,
+        None => search.done as f64 / (probes.len() * (order - 1)) as f64,
+    };
     let mut found: Vec<_> = search.found.into_iter().collect();
     found.sort_unstable();
     let rows =
         matrix(py, found.iter().flatten().map(|&probe| probe as i32).collect(), [found.len(), 3])?;
-    Ok((PyArray1::from_vec(py, probe_of), rows, is_complete))
+    Ok((PyArray1::from_vec(py, probe_of), rows, done))
 }

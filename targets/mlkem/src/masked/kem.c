@@ -116,3 +116,18 @@ mlkem_status masked_decrypt(uint8_t *m, const uint8_t *dk, const uint8_t *c, con
     recombine_seed(m, &message);
     return MLKEM_OK;
 }
+
+#if SHARES > 2
+
+/* Decryption as a device would do it, with a key that is stored in shares. */
+void masked_decrypt_shares(masked_seed *m, const poly stored[SHARES][MLKEM_K], const uint8_t *c,
+                           const uint32_t *masks, size_t mask_bytes)
+{
+    random_open(&mask_randomness, masks, mask_bytes);
+    for (size_t i = 0; i < MLKEM_K; i++)
+        EACH_SHARE(STACK_OF_GATE, words_copy((uint32_t *)&s[i].share[share],
+                                             (const uint32_t *)&stored[share][i], sizeof(poly) / 4));
+    indcpa_dec(m, s, c);
+}
+
+#endif
