@@ -4,26 +4,39 @@
 //! "Parallel Random Numbers: As Easy as 1, 2, 3".
 
 use crate::lanes::{Lanes, WIDE};
+use crate::simd;
+
+/// A round waits for the one before, so several vectors go through each round together.
+const ABREAST: usize = 32;
 
 #[inline(always)]
-fn threefry(key: [u32; 2], counter: [u32; 2]) -> [u32; 2] {
+fn threefry_each<const K: usize>(key: [u32; 2], [mut a, mut b]: [[u32; K]; 2]) -> [[u32; K]; 2] {
     let keys = [key[0], key[1], key[0] ^ key[1] ^ 0x1BD1_1BDA];
-    let mut a = counter[0].wrapping_add(keys[0]);
-    let mut b = counter[1].wrapping_add(keys[1]);
     // Spelt out, since only an innermost loop vectorises and that must be the one over lanes.
     macro_rules! rounds {
         ($injection:literal: $($rotation:literal)*) => {
-            $(a = a.wrapping_add(b); b = b.rotate_left($rotation) ^ a;)*
-            a = a.wrapping_add(keys[$injection % 3]);
-            b = b.wrapping_add(keys[($injection + 1) % 3]).wrapping_add($injection);
+            $(for i in 0..K {
+                a[i] = a[i].wrapping_add(b[i]);
+                b[i] = b[i].rotate_left($rotation) ^ a[i];
+            })*
+            for i in 0..K {
+                a[i] = a[i].wrapping_add(keys[$injection % 3]);
+                b[i] = b[i].wrapping_add(keys[($injection + 1) % 3].wrapping_add($injection));
+            }
         };
     }
+    rounds!(0:);
     rounds!(1: 13 15 26 6);
     rounds!(2: 17 29 16 24);
     rounds!(3: 13 15 26 6);
     rounds!(4: 17 29 16 24);
     rounds!(5: 13 15 26 6);
     [a, b]
+}
+
+#[inline(always)]
+fn threefry(key: [u32; 2], counter: [u32; 2]) -> [u32; 2] {
+    threefry_each(key, counter.map(|word| [word])).map(|[word]| word)
 }
 
 /// One named source of randomness under one seed.
@@ -41,27 +54,72 @@ impl Stream {
         threefry(self.0, [trace, index])
     }
 
-    /// Fills `out` with the first bytes of the trace's sequence.
-    pub fn fill(self, trace: u32, out: &mut [u8]) {
-        let pair = |index: usize| {
-            let [low, high] = self.words(trace, index as u32);
-            u64::from(high) << 32 | u64::from(low)
-        };
-        let (bulk, tail) = out.as_chunks_mut::<{ 8 * WIDE }>();
-        let mut pairs = Lanes::<WIDE, u64>::default();
-        for (chunk, bytes) in bulk.iter_mut().enumerate() {
-            pairs.set(
-                #[inline(always)]
-                |i| pair(chunk * WIDE + i),
-            );
-            for (place, pair) in bytes.as_chunks_mut::<8>().0.iter_mut().zip(pairs.iter()) {
-                *place = pair.to_le_bytes();
+    /// Replaces each lane's trace and index by its two words.
+    #[inline(never)]
+    pub fn words_in_place<const N: usize>(self, lanes: &mut [Lanes<N>; 2]) {
+        simd::run::<N, _, _>(
+            lanes,
+            #[inline(always)]
+            |[traces, indices]| {
+                let (traces, odd_traces) = traces.as_chunks_mut::<ABREAST>();
+                let (indices, odd_indices) = indices.as_chunks_mut::<ABREAST>();
+                for (a, b) in traces.iter_mut().zip(indices) {
+                    [*a, *b] = threefry_each(self.0, [*a, *b]);
+                }
+                for (a, b) in odd_traces.iter_mut().zip(odd_indices) {
+                    [*a, *b] = threefry(self.0, [*a, *b]);
+                }
+            },
+        );
+    }
+
+    /// Fills a row of `out` for each of `traces` with the first bytes of its sequence.
+    pub fn fill_rows(self, traces: &[u32], out: &mut [u8]) {
+        let (size, mut lanes) = (out.len() / traces.len().max(1), [Lanes::<WIDE>::default(); 2]);
+        let bulk = size - size % (8 * WIDE);
+        for (row, &trace) in out.chunks_mut(size.max(1)).zip(traces) {
+            for (chunk, bytes) in row.as_chunks_mut::<{ 8 * WIDE }>().0.iter_mut().enumerate() {
+                lanes[0].splat(trace);
+                lanes[1].set(|i| (chunk * WIDE + i) as u32);
+                self.words_in_place(&mut lanes);
+                simd::run::<WIDE, _, _>(bytes, |bytes| {
+                    bytes
+                        .as_chunks_mut()
+                        .0
+                        .iter_mut()
+                        .enumerate()
+                        .for_each(|(i, to)| *to = pair(&lanes, i))
+                });
             }
         }
-        for (i, place) in tail.chunks_mut(8).enumerate() {
-            place.copy_from_slice(&pair(bulk.len() * WIDE + i).to_le_bytes()[..place.len()]);
+        // What is left of each row is too short for the lanes, so each lane takes a trace.
+        for (rows, traces) in out.chunks_mut(size.max(1) * WIDE).zip(traces.chunks(WIDE)) {
+            for start in (bulk..size).step_by(8) {
+                lanes[0][..traces.len()].copy_from_slice(traces);
+                lanes[1].splat(start as u32 / 8);
+                self.words_in_place(&mut lanes);
+                for (i, row) in rows.chunks_mut(size).enumerate() {
+                    match row[start..].first_chunk_mut() {
+                        Some(to) => *to = pair(&lanes, i),
+                        None => row[start..].copy_from_slice(&pair(&lanes, i)[..size - start]),
+                    }
+                }
+            }
         }
     }
+
+    /// The same for one trace.
+    pub fn fill(self, trace: u32, out: &mut [u8]) {
+        for (index, place) in (0..).zip(out.chunks_mut(8)) {
+            let words = self.words(trace, index).map(u32::to_le_bytes);
+            place.copy_from_slice(&words.as_flattened()[..place.len()]);
+        }
+    }
+}
+
+#[inline(always)]
+fn pair([low, high]: &[Lanes<WIDE>; 2], lane: usize) -> [u8; 8] {
+    (u64::from(high[lane]) << 32 | u64::from(low[lane])).to_le_bytes()
 }
 
 #[cfg(test)]
@@ -77,11 +135,15 @@ mod tests {
     }
 
     #[test]
-    fn a_shorter_fill_is_a_prefix_of_a_longer_one() {
-        let stream = Stream::new(1, "key");
-        let (mut short, mut long) = ([0; 1021], [0; 3000]);
-        stream.fill(17, &mut short);
-        stream.fill(17, &mut long);
-        assert_eq!(short, long[..1021]);
+    fn rows_of_any_length_are_each_trace_s_own_sequence() {
+        let (stream, traces) = (Stream::new(1, "key"), (5..140).collect::<Vec<u32>>());
+        for size in [1, 8, 1021, 1024, 3003] {
+            let (mut rows, mut alone) = (vec![0; traces.len() * size], [0; 3003]);
+            stream.fill_rows(&traces, &mut rows);
+            for (row, &trace) in rows.chunks(size).zip(&traces) {
+                stream.fill(trace, &mut alone);
+                assert_eq!(row, &alone[..size]);
+            }
+        }
     }
 }

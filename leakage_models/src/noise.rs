@@ -17,6 +17,11 @@ pub const LARGEST: f64 = 7.0;
 /// every platform gives the same bits.
 #[inline(always)]
 pub fn gaussian([first, second]: [u32; 2]) -> f32 {
+    turned(squared_radius(first), second)
+}
+
+#[inline(always)]
+fn squared_radius(first: u32) -> f32 {
     let uniform = ((first >> 1) as i32 as f32 + 0.5) / 2_147_483_648.0;
     // Split into a power of two and a factor between 0.71 and 1.41.
     let exponent = (uniform.to_bits() as i32 - 0x3F35_04F3) >> 23;
@@ -24,11 +29,16 @@ pub fn gaussian([first, second]: [u32; 2]) -> f32 {
     let z = (factor - 1.0) / (factor + 1.0);
     let zz = z * z;
     let log = exponent as f32 * LN_2 + z * (2.0 + zz * (2.0 / 3.0 + zz * (0.4 + zz * (2.0 / 7.0))));
+    -2.0 * log
+}
+
+#[inline(always)]
+fn turned(squared_radius: f32, second: u32) -> f32 {
     let angle = second as i32 as f32 * (PI / 4_294_967_296.0);
     let aa = angle * angle;
     let tail =
         1.0 / 120.0 + aa * (-1.0 / 5040.0 + aa * (1.0 / 362_880.0 - aa * (1.0 / 39_916_800.0)));
-    (-2.0 * log).sqrt() * angle * (1.0 + aa * (-1.0 / 6.0 + aa * tail))
+    squared_radius.sqrt() * angle * (1.0 + aa * (-1.0 / 6.0 + aa * tail))
 }
 
 pub struct Noisy<'a, const N: usize> {
@@ -40,15 +50,16 @@ pub struct Noisy<'a, const N: usize> {
     earlier: Lanes<N>,
     in_visit: u32,
     observed: Mask,
+    words: [Lanes<N>; 2],
     draws: Lanes<N, f32>,
     noisy: Lanes<N, f64>,
 }
 
 impl<'a, const N: usize> Noisy<'a, N> {
     pub fn new(sink: &'a mut dyn Sink<N>, seed: u64, sigma: f64) -> Self {
-        let (trace, earlier, draws, noisy) = Default::default();
+        let (trace, earlier, words, draws, noisy) = Default::default();
         let stream = Stream::new(seed, "noise");
-        Self { sink, stream, sigma, trace, earlier, in_visit: 0, observed: 0, draws, noisy }
+        Self { sink, stream, sigma, trace, earlier, in_visit: 0, observed: 0, words, draws, noisy }
     }
 }
 
@@ -65,10 +76,18 @@ impl<const N: usize> Sink<N> for Noisy<'_, N> {
     }
 
     fn sample(&mut self, address: u32, samples: Samples<N>) {
-        let &mut Self { stream, sigma, in_visit, ref trace, ref earlier, ref mut draws, .. } = self;
+        let &mut Self { sigma, in_visit, ref earlier, ref mut words, ref mut draws, .. } = self;
+        words[0].set(|i| self.trace[i]);
+        words[1].set(|i| earlier[i].wrapping_add(in_visit));
+        self.stream.words_in_place(words);
+        // In two short loops the processor overlaps more of the divisions and roots.
         draws.set(
             #[inline(always)]
-            |i| gaussian(stream.words(trace[i], earlier[i].wrapping_add(in_visit))),
+            |i| squared_radius(words[0][i]),
+        );
+        draws.update(
+            #[inline(always)]
+            |i, squared| turned(squared, words[1][i]),
         );
         let noise = |i: usize| sigma * f64::from(draws[i]);
         match samples {

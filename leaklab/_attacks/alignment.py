@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.signal import fftconvolve
 
 from leaklab._simulation.device import Blocks, Samples
 from leaklab._simulation.source import Block
 
 
 def best_shifts(samples: Samples, reference: Samples, most: int) -> NDArray[np.int64]:
+    # It takes half a second to import, and few attacks align.
+    from scipy.signal import fftconvolve
+
     most = min(most, samples.shape[1] - 1)
     centred = np.pad(samples - samples.mean(axis=1, keepdims=True), ((0, 0), (most, most)))
     pattern = (reference - reference.mean())[None, ::-1]

@@ -84,7 +84,7 @@ def record(
     kept = {name: value for name, value in kept.items() if name not in _BUILD_OPTIONS}
     stored = {name: bundle.option(name, value) for name, value in {"seed": 0, **kept}.items()}
     result.origin["notes"] = [*result.origin["notes"], *secrets_note(secrets)]
-    printed = without_local_paths(json.loads(to_json(result.to_json())), ledger.current().inputs)
+    printed = without_local_paths(json.loads(json.dumps(result.to_json())), ledger.current().inputs)
     if printed.get("classes"):  # A later release may have other standard ones.
         stored.pop("fixed_values", None)
         stored["classes"] = printed["classes"]

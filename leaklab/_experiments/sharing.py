@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PureWindowsPath
@@ -26,15 +27,17 @@ def without_local_paths(result: Any, inputs: Iterable[Path]) -> Any:
     known = sorted(map(str, inputs), key=len, reverse=True)
     within = re.compile("|".join([*map(re.escape, known), "(?!)"]))
 
+    @functools.cache
+    def without_folders(text: str) -> str:
+        text = within.sub(lambda found: _short(found[0]), text)
+        return _short(text) if re.match(r"/|\\\\|[A-Za-z]:[/\\]", text) else text
+
     def shortened(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: shortened(item) for key, item in value.items()}
         if isinstance(value, list):
             return [shortened(item) for item in value]
-        if not isinstance(value, str) or not ("/" in value or "\\" in value):
-            return value
-        value = within.sub(lambda found: _short(found[0]), value)
-        return _short(value) if re.match(r"/|\\\\|[A-Za-z]:[/\\]", value) else value
+        return without_folders(value) if isinstance(value, str) else value
 
     return shortened(result)
 

@@ -145,7 +145,12 @@ class CallPath:
     effect: float | None = None
 
     def to_json(self) -> dict[str, Any]:
-        content = dataclasses.asdict(dataclasses.replace(self, gaps=()))
+        # Unmasked code has thousands of paths, which `asdict` would be slow to copy.
+        content = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        content |= {
+            "callers": tuple(vars(frame).copy() for frame in self.callers),
+            "witness": self.witness and dataclasses.asdict(self.witness),
+        }
         if self.t is not None:
             content |= statistic("t", self.t) | statistic("effect", self.effect)
         return content | {"gaps": sizes(self.gaps)}

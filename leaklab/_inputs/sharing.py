@@ -26,7 +26,8 @@ def uniform(buffer: Buffer, draw: Callable[[int], Bytes]) -> Bytes:
         return draw(buffer.size)
     # Reducing 64 bits leaves a bias below 2^-32.
     wide = np.ascontiguousarray(draw(buffer.size // buffer.element_width * 8)).view("<u8")
-    return _encode(buffer, wide % np.uint64(buffer.modulus))
+    # NumPy divides by a constant several times as fast as it takes a remainder.
+    return _encode(buffer, wide - wide // buffer.modulus * buffer.modulus)
 
 
 def reduced(buffer: Buffer, rows: Bytes) -> Bytes:

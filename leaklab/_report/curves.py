@@ -25,31 +25,18 @@ from leaklab._report.drawing import (
     one_panel,
     plain_numbers,
 )
+from leaklab._report.thinning import envelope, height_of_infinity
 
 Reals = NDArray[np.float64]
-_BINS = 600
 _BANDS = 120
 _THRESHOLD: dict[str, Any] = {"color": COLOURS[1], "linewidth": 0.9, "linestyle": "--"}
 _CUSTOMARY: dict[str, Any] = {"color": SOFT, "linewidth": 0.7, "linestyle": ":"}
 
 
-def envelope(values: ArrayLike, bins: int = _BINS) -> tuple[NDArray[np.intp], Reals]:
-    """The positions and values of each bin's least and greatest sample, so that no peak is lost."""
-    curve = np.asarray(values, np.float64)
-    if len(curve) <= 2 * bins:
-        return np.arange(len(curve)), curve
-    size = -(-len(curve) // bins)
-    rows = np.pad(curve, (0, -len(curve) % size), "edge").reshape(-1, size)
-    gaps = np.isnan(rows)
-    ends = np.where(gaps, np.inf, rows).argmin(axis=1), np.where(gaps, -np.inf, rows).argmax(axis=1)
-    kept = np.unique(np.minimum(np.arange(len(rows)) * size + np.array(ends), len(curve) - 1))
-    return kept, curve[kept]
-
-
 def draw_curve(axes: Axes, values: ArrayLike, least: float = 0, colour: str = COLOURS[0]) -> None:
     """Infinite values are drawn as triangles, beyond `least` and every finite value."""
     curve = np.asarray(values, np.float64)
-    edge = 1.08 * max(np.abs(curve[np.isfinite(curve)]).max(initial=0), least) or 1.0
+    edge = height_of_infinity(curve, least)
     positions, kept = envelope(curve)
     axes.plot(positions, kept.clip(-edge, edge), color=colour, linewidth=0.6)
     for sign, marker in ((1, "^"), (-1, "v")):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from leaklab._assessment.record import AssessmentRecord
 from leaklab._findings.listing import Listings
 from leaklab._report import text
-from leaklab._report.curves import envelope
+from leaklab._report.thinning import envelope
 
 #: A curve of up to twice as many samples is kept whole. A longer one keeps the least and the
 #: greatest t of this many stretches, and is drawn as a band between them.

@@ -8,11 +8,11 @@ import pytest
 from matplotlib.figure import Figure
 
 import leaklab
-from leaklab._report.curves import envelope
 from leaklab._report.drawing import COLOURS, colour_of
 from leaklab._report.explorer import tenths
 from leaklab._report.pages import Table
 from leaklab._report.printing import to_latex
+from leaklab._report.thinning import envelope
 
 
 def test_rounding_never_crosses_the_threshold():

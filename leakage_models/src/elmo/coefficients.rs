@@ -1,6 +1,6 @@
 //! ELMO's coefficients, rearranged into tables of partial sums.
 
-use emulation::lanes::{Lanes, Mask, first};
+use emulation::lanes::{Lanes, Mask};
 use serde::Deserialize;
 
 use super::records::Class;
@@ -157,9 +157,13 @@ impl WordTerms {
         (sums[0] + sums[1]) + (sums[2] + sums[3])
     }
 
-    pub fn add_to<const N: usize>(&self, value: &mut Lanes<N, f64>, word: &Lanes<N>) {
-        // Addresses, counters and constants are the same in every lane.
-        if let Some(term) = word.common(first(N)).map(|word| self.of(word)) {
+    pub fn add_to<const N: usize>(
+        &self,
+        value: &mut Lanes<N, f64>,
+        word: &Lanes<N>,
+        common: Option<u32>,
+    ) {
+        if let Some(term) = common.map(|word| self.of(word)) {
             value.update(|_, sum| sum + term);
         } else if self.across.is_some() {
             value.iter_mut().zip(word.iter()).for_each(|(sum, &word)| *sum += self.of(word));

@@ -11,7 +11,7 @@ mod records;
 use std::sync::Arc;
 
 use emulation::isa::{Instruction, LR, SP, decode};
-use emulation::lanes::{Lanes, Mask, each};
+use emulation::lanes::{Lanes, Mask, each, first};
 use emulation::spec::Spec;
 use emulation::{Cause, Exit, Probe, Step, Trace, Visit};
 use rustc_hash::FxHashMap;
@@ -19,7 +19,6 @@ use rustc_hash::FxHashMap;
 use crate::{Samples, Sink};
 pub use coefficients::Elmo;
 pub use history::History;
-use history::Record;
 pub use records::Class;
 use records::{Plan, plan};
 
@@ -34,6 +33,24 @@ struct Pending<'a, const N: usize> {
     value: Lanes<N, f64>,
     weights: [Lanes<N>; 4],
     next_class: Lanes<N>,
+    word: Lanes<N>,
+}
+
+/// Fills in `word` and its weight. Gives it if it is the same in every lane, as addresses, counters
+/// and constants are.
+#[inline(always)]
+fn weigh<const N: usize>(
+    weight: &mut Lanes<N>,
+    word: &mut Lanes<N>,
+    bits: impl Fn(usize) -> u32,
+) -> Option<u32> {
+    word.set(bits);
+    let common = word.common(first(N));
+    match common {
+        Some(word) => weight.splat(word.count_ones()),
+        None => weight.set(|i| word[i].count_ones()),
+    }
+    common
 }
 
 impl<const N: usize> Pending<'_, N> {
@@ -41,27 +58,30 @@ impl<const N: usize> Pending<'_, N> {
     fn replace(&mut self, address: u32, class: Class, history: &History<N>) {
         self.next_class.splat(class as u32);
         self.release();
-        self.evaluate(class, &history.previous, &history.current);
+        self.evaluate(class, history);
         self.held = Some((address, class));
     }
 
-    fn evaluate(&mut self, class: Class, before: &Record<N>, now: &Record<N>) {
-        let Self { value, weights, .. } = self;
+    fn evaluate(&mut self, class: Class, history: &History<N>) {
         let column = self.elmo.column(class);
-        value.set(|i| {
-            let read = (now.read_bus[i] ^ before.read_bus[i]).count_ones();
-            let written = (now.write_bus[i] ^ before.write_bus[i]).count_ones();
-            column.intercept + column.bus * f64::from((read + written) as i32)
-        });
+        let Self { value, weights, word, .. } = self;
+        let (before, now) = (&history.previous, &history.current);
+        if history.moves_buses && column.bus != 0.0 {
+            let [read, written, ..] = weights;
+            weigh(read, word, |i| now.read_bus[i] ^ before.read_bus[i]);
+            weigh(written, word, |i| now.write_bus[i] ^ before.write_bus[i]);
+            value.set(|i| column.intercept + column.bus * f64::from((read[i] + written[i]) as i32));
+        } else {
+            value.splat(column.intercept);
+        }
         if class == Class::Other {
             return;
         }
-        let mut words = [now.a, now.b, now.a, now.b];
-        words[2].update(|i, a| a ^ before.a[i]);
-        words[3].update(|i, b| b ^ before.b[i]);
-        for ((word, weight), terms) in words.iter().zip(&mut *weights).zip(&column.words) {
-            weight.set(|i| word[i].count_ones());
-            terms.add_to(value, word);
+        for (index, (weight, terms)) in weights.iter_mut().zip(&column.words).enumerate() {
+            let (new, old) = if index % 2 == 0 { (&now.a, &before.a) } else { (&now.b, &before.b) };
+            let of_old = if index < 2 { 0 } else { !0 };
+            let common = weigh(weight, word, |i| new[i] ^ old[i] & of_old);
+            terms.add_to(value, word, common);
         }
         column.previous.add_to(value, &before.class, weights, self.observed);
     }
@@ -88,8 +108,9 @@ pub struct Evaluator<'a, const N: usize> {
 
 impl<'a, const N: usize> Evaluator<'a, N> {
     pub fn new(elmo: &'a Elmo, spec: &'a Arc<Spec>, sink: &'a mut dyn Sink<N>) -> Self {
-        let (history, value, weights, next_class, decoded) = Default::default();
-        let pending = Pending { elmo, sink, observed: 0, held: None, value, weights, next_class };
+        let (history, value, weights, next_class, word, decoded) = Default::default();
+        let pending =
+            Pending { elmo, sink, observed: 0, held: None, value, weights, next_class, word };
         Self { spec, history, pending, decoded }
     }
 

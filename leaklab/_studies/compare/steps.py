@@ -20,7 +20,7 @@ from leaklab._inputs.classes import is_masked
 from leaklab._report.explorer import explorable
 from leaklab._simulation.setup import Options, Setup
 from leaklab._support.arguments import guards_files
-from leaklab._support.files import replacing, to_json, write_text
+from leaklab._support.files import replacing, write_text
 from leaklab.errors import LeaklabError
 from leaklab.schemes._registry import ChosenSecrets, scheme_of
 
@@ -179,8 +179,9 @@ def sweep(
     experiments.mkdir(parents=True, exist_ok=True)
     for key, own in _fixed_keys(built, options["seed"], keys, message_weights):
         out = experiments / key["key"].replace(" ", "-")
-        found = leaklab.tvla(built, out=out, **options | own).to_json()
-        unexcused = [each for each in found["findings"] if not each["declassified"]]
+        assessed = leaklab.tvla(built, out=out, **options | own)
+        found = replace(assessed, findings=[]).to_json()
+        unexcused = [each for each in assessed.findings if not each.declassified]
         # One fixed key cannot show that a build is clean.
         verdict = "not found" if found["verdict"] == "clean" else found["verdict"]
         rows.append(
@@ -229,4 +230,4 @@ def _fixed_keys(
 
 
 def _write(path: Path, rows: list[dict[str, Any]]) -> None:
-    write_text(path, to_json({"format_version": 1, "rows": rows}))
+    write_text(path, json.dumps({"format_version": 1, "rows": rows}, allow_nan=False))

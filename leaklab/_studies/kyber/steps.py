@@ -14,6 +14,7 @@ import leaklab
 from leaklab._assessment.campaign import checkpoints
 from leaklab._assessment.simulated_campaign import SimulatedCampaign
 from leaklab._findings.grid import Grid
+from leaklab._report.thinning import envelope
 from leaklab._simulation.bench import BATCH, open_bench, population_of
 from leaklab._simulation.setup import Options, Setup
 from leaklab._simulation.usable_classes import usable_classes
@@ -154,7 +155,6 @@ def assess(
     distance: int | None = None,
 ) -> None:
     """Run one TVLA and sum it up by function. With a `distance` it is bivariate."""
-    from leaklab._report.curves import envelope
 
     found = in_every_class(
         leaklab.tvla,

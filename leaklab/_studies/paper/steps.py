@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 import leaklab
-from leaklab._report.curves import envelope
 from leaklab._report.explorer import explorable
+from leaklab._report.thinning import envelope, height_of_infinity
 from leaklab._studies.verdicts import in_every_class
 from leaklab._support.files import to_json, write_text
 from leaklab.errors import LeaklabError
@@ -60,8 +60,7 @@ def measure(
             leaklab.tvla, target, traces=traces, window=window, seed=seed, threads=1
         )
         content = found.to_json() | {"findings": len(found.findings), "curve": explorable(found)}
-        # An infinite t stands just beyond every other.
-        edge = 1.08 * np.abs(found.t[np.isfinite(found.t)]).max(initial=found.threshold)
+        edge = height_of_infinity(found.t, found.threshold)
         bounded = np.nan_to_num(found.t, posinf=edge, neginf=-edge)
         content["thinned"] = np.stack(envelope(bounded), axis=1).tolist()
     write_text(result, to_json(content | {"scheme": scheme, "variant": variant, "test": test}))

@@ -65,9 +65,7 @@ fn random_bytes<'py>(
 ) -> PyResult<Matrix<'py, u8>> {
     let (stream, traces) = (Stream::new(seed, stream), traces.as_slice()?);
     let mut bytes = vec![0; traces.len() * size];
-    py.detach(|| {
-        bytes.chunks_mut(size.max(1)).zip(traces).for_each(|(row, &trace)| stream.fill(trace, row))
-    });
+    py.detach(|| stream.fill_rows(traces, &mut bytes));
     matrix(py, bytes, [traces.len(), size])
 }
 

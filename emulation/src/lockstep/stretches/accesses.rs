@@ -126,12 +126,14 @@ fn gather(
         Span::Ram(rows) => {
             let last = rows.len() - 1;
             index.set(move |i| (base[i].wrapping_add(offset) / 4).min(last as u32));
-            (0..WIDE).for_each(|i| out[i] = rows[index[i] as usize][i]);
+            // SAFETY: a span has a word, and no index is past its last.
+            (0..WIDE).for_each(|i| out[i] = unsafe { rows.get_unchecked(index[i] as usize) }[i]);
         }
         Span::Flash(words) => {
             let last = words.len() - 1;
             index.set(move |i| (base[i].wrapping_add(offset) / 4).min(last as u32));
-            (0..WIDE).for_each(|i| out[i] = words[index[i] as usize]);
+            // SAFETY: as above.
+            (0..WIDE).for_each(|i| out[i] = unsafe { *words.get_unchecked(index[i] as usize) });
         }
     }
 }

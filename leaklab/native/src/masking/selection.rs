@@ -185,7 +185,7 @@ impl Search<'_> {
                 tuple.sort_unstable();
                 self.found.insert(tuple);
             }
-            self.spend(if reveals { 16 } else { 2 })?;
+            self.spend(if reveals { 80 } else { 2 })?;
         }
         Some(())
     }

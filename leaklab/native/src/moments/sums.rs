@@ -155,6 +155,13 @@ impl Sums {
         }
     }
 
+    #[inline(always)]
+    pub fn agrees_with(&self, other: &Sums, column: usize) -> bool {
+        let high = column * self.width..(column + 1) * self.width;
+        self.low[column] == other.low[column]
+            && (self.width == 0 || self.high[high.clone()] == other.high[high])
+    }
+
     /// The sum of a column and that of its squares, rounded.
     #[inline(always)]
     pub fn roughly(&self, column: usize) -> [f64; 2] {

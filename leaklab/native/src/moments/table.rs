@@ -34,6 +34,14 @@ impl Column<'_> {
         group.samples.central(self.index, group.visits[self.block].into())
     }
 
+    /// Whether the two have the very same sums, as they do wherever nothing varies.
+    #[inline(always)]
+    fn is_alike(&self, groups: [usize; 2]) -> bool {
+        let [a, b] = groups.map(|group| &self.groups[group]);
+        a.visits[self.block] == b.visits[self.block]
+            && a.samples.agrees_with(&b.samples, self.index)
+    }
+
     /// Whether the first-order |t| is well under `bound`. It spares the divisions of the exact test.
     #[inline(always)]
     fn is_surely_below(&self, groups: [usize; 2], bound: f64) -> bool {
@@ -236,8 +244,10 @@ impl Table {
     ) -> PyResult<Matrix<'py, f64>> {
         let mut screen = Screen::new(limits, curves.as_array_mut());
         self.each_column(&self.ordered(), pages.0..pages.1, |column| {
-            let unit = self.units[column.channel];
-            screen.add(column.position, column.channel, unit, &column.pair(groups));
+            if !column.is_alike(groups) {
+                let unit = self.units[column.channel];
+                screen.add(column.position, column.channel, unit, &column.pair(groups));
+            }
         });
         screen.finish(py)
     }
@@ -247,9 +257,11 @@ impl Table {
     fn summarise(&self, mut varies: PyReadwriteArray2<bool>) -> Vec<f64> {
         let (mut varies, mut widest) = (varies.as_array_mut(), vec![0f64; self.shape.groups]);
         self.each_held_column(|column| {
-            let (mut mean, mut differs) = (None, false);
+            let (mut mean, mut differs, mut each) = (None, false, Central::default());
             for (group, widest) in widest.iter_mut().enumerate() {
-                let each = column.central(group);
+                if group == 0 || !column.is_alike([group - 1, group]) {
+                    each = column.central(group);
+                }
                 *widest = widest.max(each.moments[2] * self.units[column.channel].powi(2));
                 differs |= each.count > 0.0
                     && (each.moments[2] > 0.0 || *mean.get_or_insert(each.mean) != each.mean);
@@ -262,7 +274,9 @@ impl Table {
     fn peak(&self, groups: [usize; 2], fewest: u32) -> f64 {
         let (content, mut peak) = (self.read(), 0f64);
         self.each_column(&content, content.held_pages(), |column| {
-            if self.shape.order > 1 || !column.is_surely_below(groups, peak) {
+            let is_first_order = self.shape.order == 1;
+            if !(column.is_alike(groups) || is_first_order && column.is_surely_below(groups, peak))
+            {
                 peak = peak.max(welch::peak(self.shape.order, fewest, &column.pair(groups)));
             }
         });
