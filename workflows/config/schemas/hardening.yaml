@@ -12,3 +12,12 @@ properties:
     uniqueItems: true
     items: { type: string, pattern: "^m(0|3|4|23|33)-(clang|gcc)$" }
   traces: { type: integer, minimum: 4, maximum: 16777216 }
+  long_traces: { type: integer, minimum: 4, maximum: 67108864 }
+  only:
+    type: object
+    additionalProperties:
+      type: object
+      additionalProperties: false
+      properties:
+        builds: { type: array, items: { type: string } }
+        models: { type: array, items: { type: string } }
