@@ -26,6 +26,7 @@ from leaklab._assessment.plan import Plan
 from leaklab._assessment.simulated import write_shard
 from leaklab._flows.settings import HOME, workflows
 from leaklab._simulation.setup import Setup
+from leaklab._studies.sharding import Job
 
 REJECTING = """
     ldr r2, [r0]
@@ -57,6 +58,17 @@ def test_shards_merge_to_the_single_machine_answer(sharded, plan, count, noise):
     assert np.array_equal(whole.t_by_order, merged.t_by_order)
     assert whole.to_json() | {"history": 0} == merged.to_json() | {"history": 0}
     assert whole.history[-1] == merged.history[-1]
+
+
+@pytest.mark.parametrize(("variant", "verdict"), [("plain", "leak"), ("masked", "clean")])
+def test_a_step_gives_the_same_from_its_shards(tmp_path, variant, verdict):
+    target, options = f"aes128/{variant}:first-round", {"traces": 1000, "threads": 1}
+    parts = [tmp_path / f"{index}-of-3" for index in range(3)]
+    for part in parts:
+        assert Job(part, [], part.name).in_every_class(target, **options) is None
+    whole, merged = (Job(tmp_path, p, None).in_every_class(target, **options) for p in ([], parts))
+    assert merged.verdict == verdict and (len(merged.classes) > 1) == (verdict == "clean")
+    assert np.array_equal(whole.t, merged.t)
 
 
 def test_wrong_shards_are_refused(sharded):

@@ -79,7 +79,8 @@ def test_only_a_second_share_more_hides_the_second_order():
 
 
 def test_the_quick_workflow(tmp_path):
-    leaklab.run("rekeying", quick=True, out=tmp_path, cores=1)
+    leaklab.run("rekeying", quick=True, config={"shards": 2}, out=tmp_path, cores=1)
+    assert list(tmp_path.glob("logs/shards/*/transition/1-of-2.log"))
 
     def table(name):
         return pd.read_csv(tmp_path / "tables" / f"{name}.csv", index_col=0)

@@ -1,6 +1,8 @@
 # Garai's shuffled and masked Kyber768, and the tests that the thesis could not run.
 format_version: 1
 seed: 0
+# Into how many jobs each t-test is split, as for a cluster.
+shards: 1
 models: [transition, elmo]
 coefficients: null
 # Noise of the thesis's figures and the NTT, as a multiple of the median sample's own spread.

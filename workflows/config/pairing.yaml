@@ -1,6 +1,8 @@
 # The costs of the two pairing papers, and the attacks that they argue against.
 format_version: 1
 seed: 0
+# Into how many jobs each t-test is split, as for a cluster.
+shards: 1
 models: [transition]
 coefficients: null
 # Of the attacks that are tried against noise. The others have `noise`.

@@ -1,6 +1,8 @@
 # Every other workflow, an overview of all schemes, and figures and tables for a paper.
 format_version: 1
 seed: 0
+# Into how many jobs each t-test is split, as for a cluster.
+shards: 1
 workflows: [compare, calibration, crosscheck, kyber, attacks, rekeying, pairing, timing, hardening]
 # A folder like `results`, whose tables then stand in for running those workflows.
 reuse: null

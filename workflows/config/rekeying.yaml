@@ -1,6 +1,8 @@
 # The evaluation that Schilling et al. left undone, and their figures of speed.
 format_version: 1
 seed: 0
+# Into how many jobs each t-test is split, as for a cluster.
+shards: 1
 models: [transition]
 coefficients: null
 # Of the single-trace attacks. The other attacks have `noise`.

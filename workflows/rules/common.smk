@@ -17,5 +17,18 @@ MODEL = {
 }
 
 
+def shards_in(pattern):
+    """The `parts` of a rule that has a copy for shards, which writes to `pattern`."""
+
+    def parts(wildcards):
+        count = config["shards"]
+        if count == 1 or "shard" in wildcards.keys():
+            return []
+        return [pattern.format(**wildcards, shard=f"{index}-of-{count}") for index in range(count)]
+
+    return parts
+
+
 wildcard_constraints:
     model="[A-Za-z0-9-]+",
+    shard=r"\d+-of-\d+",

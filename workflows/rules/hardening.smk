@@ -1,5 +1,8 @@
 """What `harden` finds in masked C, and what its repair costs."""
 
+from leaklab._studies.hardening.cases import Cases
+
+CASES = Cases(config)
 BUILD = {
     "target": lambda wildcards: config["targets"][wildcards.name],
     "core": lambda wildcards: "cortex-{}".format(wildcards.build.partition("-")[0]),
@@ -9,29 +12,10 @@ BUILD = {
 HARDENED = "hardened/{name}/{build}/{model}"
 
 
-def chosen(name, key):
-    """The builds or models of one target."""
-    allowed = config["only"].get(name, {}).get(key, config[key])
-    return [each for each in config[key] if each in allowed] or list(config[key])[:1]
-
-
-def earlier_repair(wildcards):
-    models = chosen(wildcards.name, "models")
-    return expand(HARDENED, model=models[: models.index(wildcards.model)][-1:], allow_missing=True)
-
-
-def each_case(pattern, models):
-    return [
-        path
-        for name in config["targets"]
-        for path in expand(pattern, name=name, build=chosen(name, "builds"), model=chosen(name, "models")[models])
-    ]
-
-
 rule repair:
     """Harden one target for one core and compiler, from where the model before left it."""
     input:
-        earlier=earlier_repair,
+        earlier=lambda w: expand(HARDENED, model=CASES.before(w.name, w.model), name=w.name, build=w.build),
     output:
         result="repairs/{name}/{build}/{model}.json",
         folder=directory(HARDENED),
@@ -48,9 +32,7 @@ rule repair:
 rule confirm:
     """A long test of the last repair."""
     input:
-        folder=lambda wildcards: HARDENED.format(
-            name=wildcards.name, build=wildcards.build, model=chosen(wildcards.name, "models")[-1]
-        ),
+        folder=lambda w: HARDENED.format(name=w.name, build=w.build, model=CASES.models(w.name)[-1]),
     output:
         result="confirmed/{name}/{build}/{model}.json",
     log:
@@ -65,8 +47,8 @@ rule confirm:
 
 rule report:
     input:
-        results=each_case(rules.repair.output.result, slice(None)),
-        confirmed=each_case(rules.confirm.output.result, slice(1)),
+        results=CASES.paths(rules.repair.output.result, slice(None)),
+        confirmed=CASES.paths(rules.confirm.output.result, slice(1)),
     output:
         **REPORT,
     log:

@@ -96,6 +96,7 @@ rule ntt:
     """Test the inverse NTT of decryption."""
     input:
         noise_file=rules.noise.output.result,
+        parts=shards_in("shards/ntt/{variant}/{model}/{shard}"),
     output:
         result="ntt/{variant}/{model}.json",
     log:
@@ -115,8 +116,17 @@ rule ntt:
         STEP
 
 
+use rule ntt as ntt_shard with:
+    output:
+        result=temp(directory("shards/ntt/{variant}/{model}/{shard}")),
+    log:
+        "logs/shards/ntt/{variant}/{model}/{shard}.log",
+
+
 rule whole:
     """Test a whole decapsulation in one input class."""
+    input:
+        parts=shards_in("shards/whole/{variant}/{operation}/{shard}"),
     output:
         result="whole/{variant}/{operation}.json",
     log:
@@ -135,8 +145,17 @@ rule whole:
         STEP
 
 
+use rule whole as whole_shard with:
+    output:
+        result=temp(directory("shards/whole/{variant}/{operation}/{shard}")),
+    log:
+        "logs/shards/whole/{variant}/{operation}/{shard}.log",
+
+
 rule second_order:
     """Test pairs of samples in a masked decoder."""
+    input:
+        parts=shards_in("shards/second-order/{variant}/{shard}"),
     output:
         result="second-order/{variant}/transition.json",
     log:
@@ -157,8 +176,17 @@ rule second_order:
         STEP
 
 
+use rule second_order as second_order_shard with:
+    output:
+        result=temp(directory("shards/second-order/{variant}/{shard}")),
+    log:
+        "logs/shards/second-order/{variant}/{shard}.log",
+
+
 rule other_model:
     """Test a masked decapsulation under a further model."""
+    input:
+        parts=shards_in("shards/other-models/{variant}/{model}/{shard}"),
     output:
         result="other-models/{variant}/{model}.json",
     log:
@@ -176,6 +204,13 @@ rule other_model:
         PROGRAMS
     shell:
         STEP
+
+
+use rule other_model as other_model_shard with:
+    output:
+        result=temp(directory("shards/other-models/{variant}/{model}/{shard}")),
+    log:
+        "logs/shards/other-models/{variant}/{model}/{shard}.log",
 
 
 rule report:

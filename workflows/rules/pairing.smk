@@ -157,6 +157,8 @@ rule forge:
 
 rule assess:
     """Test one half of a call, or an unshared pairing as the control."""
+    input:
+        parts=shards_in("shards/{build}/{window}/{model}/{shard}"),
     output:
         result="tvla/{build}/{window}/{model}.json",
     log:
@@ -170,6 +172,13 @@ rule assess:
         PROGRAMS
     shell:
         STEP
+
+
+use rule assess as assess_shard with:
+    output:
+        result=temp(directory("shards/{build}/{window}/{model}/{shard}")),
+    log:
+        "logs/shards/{build}/{window}/{model}/{shard}.log",
 
 
 rule report:

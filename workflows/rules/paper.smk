@@ -26,6 +26,7 @@ rule gather:
             seed=config["seed"],
             profile=PROFILE,
             cores=workflow.cores,
+            shards=config["shards"],
             asked=NOW,
         ),
     conda:
@@ -36,6 +37,8 @@ rule gather:
 
 rule measure:
     """Assess and time one variant."""
+    input:
+        parts=lambda w: [] if SCHEMES[w.scheme].get("test") == "timing" else shards_in("shards/{scheme}/{variant}/{shard}")(w),
     output:
         result="variants/{scheme}/{variant}.json",
     log:
@@ -53,6 +56,13 @@ rule measure:
         PROGRAMS
     shell:
         STEP
+
+
+use rule measure as measure_shard with:
+    output:
+        result=temp(directory("shards/{scheme}/{variant}/{shard}")),
+    log:
+        "logs/shards/{scheme}/{variant}/{shard}.log",
 
 
 rule report:

@@ -78,6 +78,8 @@ rule storage:
 
 rule multiplication:
     """Assess and attack one build of the re-keying function."""
+    input:
+        parts=shards_in("shards/{variant}/{model}/{shard}"),
     output:
         result="multiplication/{variant}/{model}.json",
     log:
@@ -94,6 +96,13 @@ rule multiplication:
         PROGRAMS
     shell:
         STEP
+
+
+use rule multiplication as multiplication_shard with:
+    output:
+        result=temp(directory("shards/{variant}/{model}/{shard}")),
+    log:
+        "logs/shards/{variant}/{model}/{shard}.log",
 
 
 rule cycles:

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 import leaklab
 from leaklab._api.assessment import Assessment
 from leaklab._assessment.controls import assess as assess_target
-from leaklab._assessment.plan import Plan
 from leaklab._assessment.simulated import write_shard
 from leaklab._experiments.recording import record
 from leaklab._inputs.classes import is_masked
 from leaklab._report.explorer import explorable
-from leaklab._simulation.setup import Options, Setup
+from leaklab._studies.sharding import planned
 from leaklab._support.arguments import guards_files
 from leaklab._support.files import replacing, write_text
 from leaklab.errors import LeaklabError
@@ -96,16 +95,10 @@ def _campaigns(
         yield [(key, usual | options | own) for key, own in keys]
 
 
-def _planned(built: leaklab.Target, options: Table) -> tuple[Setup, Plan]:
-    of_plan = options.keys() & {field.name for field in fields(Plan)}
-    others = cast(Options, {name: options[name] for name in options.keys() - of_plan})
-    return Setup.of(built, others), Plan(**{name: options[name] for name in of_plan})
-
-
 def shard(part: Path, index: int, threads: int, sizes: Table, options: Table, **model: Any) -> None:
     built = _built(options)
     _, options = next(_campaigns(built, options | model | {"threads": threads}, sizes))[-1]
-    write_shard(*_planned(built, options), index, sizes["shards"], part)
+    write_shard(*planned(built, options), index, sizes["shards"], part)
 
 
 class _Merged(Assessment):
@@ -116,7 +109,7 @@ class _Merged(Assessment):
 
 def _from_shards(built: leaklab.Target, parts: list[Path], out: Path, options: Table) -> Assessment:
     def merged(target: leaklab.Target, **given: Any) -> _Merged:
-        setup, plan = _planned(target, given)
+        setup, plan = planned(target, given)
         return _Merged(**vars(assess_target(setup, replace(plan, shards=parts))))
 
     return Assessment(**vars(guards_files(record)(out, {"verb": "tvla"}, merged, built, options)))

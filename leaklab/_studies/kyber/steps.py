@@ -18,7 +18,7 @@ from leaklab._report.thinning import envelope
 from leaklab._simulation.bench import BATCH, open_bench, population_of
 from leaklab._simulation.setup import Options, Setup
 from leaklab._simulation.usable_classes import usable_classes
-from leaklab._studies.verdicts import in_every_class
+from leaklab._studies.sharding import Job
 from leaklab._support.files import MIB, to_json, write_text
 from leaklab._target.firmware import Firmware
 from leaklab._target.manifest import Stub
@@ -144,6 +144,7 @@ def decoder_by_key(
 
 def assess(
     result: Path,
+    parts: list[Path],
     target: str,
     traces: int,
     seed: int,
@@ -153,11 +154,11 @@ def assess(
     noise_file: Path | None = None,
     window: str | None = None,
     distance: int | None = None,
+    shard: str | None = None,
 ) -> None:
     """Run one TVLA and sum it up by function. With a `distance` it is bivariate."""
 
-    found = in_every_class(
-        leaklab.tvla,
+    found = Job(result, parts, shard).in_every_class(
         target,
         traces=traces,
         order=2 if distance else 1,
@@ -173,6 +174,8 @@ def assess(
         noise=_noise_in(noise_file) if noise_file else 0,
         threads=threads,
     )
+    if not found:
+        return
     t = np.nan_to_num(found.t, posinf=0, neginf=0)
     positions, kept = envelope(t)
     extra = {

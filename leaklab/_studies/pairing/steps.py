@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import leaklab
-from leaklab._studies.verdicts import in_every_class
+from leaklab._studies.sharding import Job
 from leaklab._support.files import to_json, write_text
 
 #: Martin et al. give milliseconds at this many cycles each.
@@ -114,8 +114,18 @@ def jacobi(result: Path, target: str, **options: Any) -> None:
     write_text(result, to_json(found.origin | {"samples": [each.tolist() for each in traces]}))
 
 
-def assess(result: Path, target: str, window: str, threads: int, **options: Any) -> None:
-    found = in_every_class(leaklab.tvla, target, window=window, threads=threads, **options)
+def assess(
+    result: Path,
+    parts: list[Path],
+    target: str,
+    window: str,
+    threads: int,
+    shard: str | None = None,
+    **options: Any,
+) -> None:
+    job = Job(result, parts, shard)
+    if not (found := job.in_every_class(target, window=window, threads=threads, **options)):
+        return
     content = found.to_json()
     places = [each["function"] for each in content.pop("findings") if not each["declassified"]]
     write_text(result, to_json(content | {"findings": len(places), "first": places[:1]}))

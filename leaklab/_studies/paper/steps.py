@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import shutil
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import leaklab
 from leaklab._report.explorer import explorable
 from leaklab._report.thinning import envelope, height_of_infinity
-from leaklab._studies.verdicts import in_every_class
+from leaklab._studies.sharding import Job
 from leaklab._support.files import to_json, write_text
 from leaklab.errors import LeaklabError
 
@@ -23,12 +24,14 @@ def gather(
     seed: int,
     profile: str | None,
     cores: int,
+    shards: int,
     asked: str,
 ) -> None:
     if not reuse:
         out = Path("workflows", name)
         leaklab.run(
             name,
+            config=_sharded(name, shards),
             quick=quick,
             seed=seed,
             cores=cores,
@@ -42,8 +45,15 @@ def gather(
         raise LeaklabError(f"{reuse / name} has no summary.csv; run that workflow with --results")
 
 
+def _sharded(workflow: str, shards: int) -> dict[str, Any]:
+    if workflow == "compare":
+        return {"assessment": {"shards": shards}}
+    return {"shards": shards} if workflow in ("kyber", "pairing", "rekeying") else {}
+
+
 def measure(
     result: Path,
+    parts: list[Path],
     scheme: str,
     variant: str,
     target: str,
@@ -51,14 +61,19 @@ def measure(
     window: str | None,
     traces: int,
     seed: int,
+    shard: str | None = None,
 ) -> None:
     if test == "timing":
-        timed = in_every_class(leaklab.timing, target, traces=traces, seed=seed, threads=1)
+        timed = leaklab.timing(target, traces=traces, fixed_values=1, seed=seed, threads=1)
+        if timed.verdict == "clean":
+            timed = leaklab.timing(target, traces=traces, seed=seed, threads=1)
         content = timed.to_json() | {"cycles": timed.cycles.mean(), "instructions": None}
     else:
-        found = in_every_class(
-            leaklab.tvla, target, traces=traces, window=window, seed=seed, threads=1
-        )
+        job = Job(result, parts, shard)
+        if not (
+            found := job.in_every_class(target, traces=traces, window=window, seed=seed, threads=1)
+        ):
+            return
         content = found.to_json() | {"findings": len(found.findings), "curve": explorable(found)}
         edge = height_of_infinity(found.t, found.threshold)
         bounded = np.nan_to_num(found.t, posinf=edge, neginf=-edge)

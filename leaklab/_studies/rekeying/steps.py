@@ -13,6 +13,7 @@ from leaklab._inputs.population import FRESH
 from leaklab._simulation.bench import open_bench, population_of
 from leaklab._simulation.setup import Options, Setup
 from leaklab._simulation.streaming import stream
+from leaklab._studies.sharding import Job
 from leaklab._support.files import to_json, write_text
 from leaklab.schemes import rekeying
 
@@ -115,6 +116,7 @@ def _decryptions(
 
 def multiplication(
     result: Path,
+    parts: list[Path],
     variant: str,
     target: str,
     traces: dict[str, int],
@@ -125,9 +127,12 @@ def multiplication(
     model: str,
     coefficients: str | None,
     threads: int,
+    shard: str | None = None,
 ) -> None:
     options = Options(seed=seed, model=model, coefficients=coefficients, threads=threads)
-    first = leaklab.tvla(target, traces=traces["first_order"], separate=True, **options)
+    job = Job(result, parts, shard)
+    if not (first := job.tvla(target, traces=traces["first_order"], separate=True, **options)):
+        return
     second = leaklab.tvla(
         target,
         traces=traces["second_order"],

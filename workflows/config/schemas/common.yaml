@@ -1,10 +1,11 @@
 $schema: https://json-schema.org/draft/2020-12/schema
-description: The settings that flags of `leaklab run` override, in any workflow that has them.
+description: The settings that several workflows have.
 properties:
   format_version: { const: 1 }
   quick: { type: boolean }
   engine: { enum: [lockstep, unicorn, renode, qemu] }
   seed: { type: integer, minimum: 0, maximum: 4294967295 }
+  shards: { type: integer, minimum: 1, maximum: 1024 }
   coefficients: { type: [string, "null"] }
   models:
     type: array
