@@ -51,6 +51,7 @@ $(BIN)/uv:
 	@command -v cargo >/dev/null || { echo "leaklab needs Rust 1.89 or later to build: see rustup.rs" >&2; exit 2; }
 	$(BIN)/uv pip install --python $(BIN)/python --constraint constraints.txt --compile-bytecode \
 		--reinstall-package leaklab --editable .
+	$(BIN)/python -m compileall -q leaklab
 	touch $@
 
 .venv/developing: .venv/installed

@@ -65,7 +65,7 @@ def diagnose(
             cause = "source"
         elif cause == "value" and unoptimised is not None:
             cause = "source" if finding.function in unoptimised else "compiler"
-        expression = sources.line(finding.file, finding.line).strip()
+        expression = " ".join(sources.line(finding.file, finding.line).split())
         remaining.append(Remaining(finding, cause, expression, _ADVICE.get(cause, finding.remedy)))
     return remaining
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import io
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
 import matplotlib
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import hsv_to_rgb, to_hex
 from matplotlib.figure import Figure
@@ -104,6 +105,20 @@ def label(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
     axes.set_title(literal(title), loc="left", fontsize=10, color=INK)
     axes.set_xlabel(literal(x), fontsize=9, color=SOFT)
     axes.set_ylabel(literal(y), fontsize=9, color=SOFT)
+
+
+def legend(figure: Figure, handles: Sequence[Artist], columns: int = 4) -> None:
+    figure.legend(
+        handles=handles,
+        loc="outside lower center",
+        ncols=columns,
+        frameon=False,
+        fontsize=9,
+        # Tight, since these gaps do not shrink with the figure in print.
+        columnspacing=0.8,
+        handlelength=1.3,
+        handletextpad=0.4,
+    )
 
 
 def plain_numbers(axes: Axes, which: str = "xy") -> None:

@@ -151,6 +151,8 @@ class Layout:
                 "manifest"
             )
         self.own = [range(lowest, top), *pinned.values()]
+        #: Whether the image may hide what some variables start as.
+        self.may_be_unfilled = False
         self.regions = memory_map.map_memory(ram, flash, pinned.values(), firmware)
         self.surroundings: dict[str, Surroundings] = around_globals(blocks, pinned, firmware)
         if apart and starts:

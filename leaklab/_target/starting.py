@@ -27,19 +27,19 @@ class UnfilledMemoryError(LeaklabError):
 def lay_out(manifest: Manifest, firmware: Firmware, *, apart: bool = False) -> Layout:
     """Ready for traces. If start-up code faults, that fault is the cause of the error."""
     layout = Layout(manifest, firmware, apart=apart)
-    may_be_unfilled = manifest.startup and bool(firmware.unfilled)
+    layout.may_be_unfilled = manifest.startup and bool(firmware.unfilled)
     if manifest.boot is not None:
         _boot(layout, manifest.boot)
     elif manifest.startup:
         if routine := startup.data_initialiser(firmware):
             _keep(layout, _try(layout, [{"address": routine.address}], routine.until))
         _construct(layout)
-        may_be_unfilled = may_be_unfilled and not routine
+        layout.may_be_unfilled &= not routine
     if manifest.stop is not None:
         layout.stop_at(firmware.code_address(manifest.stop, "stop"))
-    if may_be_unfilled:
+    if layout.may_be_unfilled:
         size = sum(len(piece) for pieces in layout.extents.values() for piece in pieces)
-        _refuse_unfilled(layout, try_call(layout, random.Random(0).randbytes(size)))
+        refuse_unfilled(layout, random.Random(0).randbytes(size))
     return layout
 
 
@@ -53,7 +53,8 @@ def try_boot(layout: Layout, reset: startup.Reset, until: int | None) -> _native
     return _try(layout, [{"address": reset.handler, "resumed": registers}], until)
 
 
-def _refuse_unfilled(layout: Layout, trial: _native.Trial) -> None:
+def refuse_unfilled(layout: Layout, given: bytes) -> None:
+    trial = try_call(layout, given)
     # Far down the lab's stack lie the variables of an image that does not show them.
     known = [_frames(layout), *layout.own]
     known += [s.span for s in layout.firmware.segments if s.is_whole]

@@ -18,6 +18,7 @@ from leaklab._inputs.population import FRESH, RANDOM_CLASS, Batch, Population
 from leaklab._simulation.bench import Bench, population_of
 from leaklab._simulation.setup import Setup
 from leaklab._support.files import MIB
+from leaklab._target.starting import refuse_unfilled
 from leaklab._target.target import Target
 from leaklab._timing import answers, coverage
 from leaklab._timing.secrets import Secrets, input_size
@@ -81,6 +82,15 @@ def examine(
             'nothing is secret; give a buffer role = "secret", stub the source of randomness, or '
             "use --vary"
         )
+    opened = [
+        (np.array([number], np.uint32), np.frombuffer(bytes.fromhex(row), np.uint8)[np.newaxis])
+        for number, row in report["opened"]
+    ]
+    if target.layout.may_be_unfilled:
+        # Between them, these inputs take every jump that any was seen to take.
+        for _, rows in (*inputs.needed, *inputs.needed_foreign, *opened):
+            for row in rows:
+                refuse_unfilled(target.layout, row.tobytes())
     covered = coverage.coverage_of(target, report)
     overruns = tracker.overruns(report)
     reasons = [f"{text}; check its `size`" for text in overruns[True]]
@@ -114,10 +124,7 @@ def examine(
         _excuses(target, tracker, report, scope) + secrets.assumptions(),
         publishes,
         seen.costs if seen else [],
-        [
-            (np.array([number], np.uint32), np.frombuffer(bytes.fromhex(row), np.uint8)[np.newaxis])
-            for number, row in report["opened"]
-        ],
+        opened,
     )
 
 

@@ -81,7 +81,7 @@ def test_arms_packed_data_is_unpacked_by_its_own_code(tmp_path):
     assert answer(manifest_for(elf, CALL)) == 9 + 1
 
 
-def as_iar_links(tmp_path, initialiser):
+def as_iar_links(tmp_path, initialiser, function=USES_DATA):
     code = f"""
         __attribute__((noinline)) void {initialiser}(void) {{ rounds = 3; }}
         __attribute__((noinline)) int main(void) {{ for (;;); }}
@@ -89,7 +89,7 @@ def as_iar_links(tmp_path, initialiser):
         __attribute__((section(".isr_vector"), used)) void *const vectors[] = {{ (void *)0x20008000, reset }};
     """
     script = SCRIPT.replace(".data 0x20000000 : AT(_sidata)", '"P2 rw" 0x20000000 (NOLOAD) :')
-    elf = linked(tmp_path, compiled(tmp_path, "a.c", USES_DATA + code), script=script)
+    elf = linked(tmp_path, compiled(tmp_path, "a.c", function + code), script=script)
     content = bytearray(elf.read_bytes())
     for at, fields in program_headers(content).items():
         content[at : at + 32] = bytes(32) if fields[2] >= 0x2000_0000 else content[at : at + 32]
@@ -109,6 +109,22 @@ def test_data_that_cannot_be_seen_is_refused_with_ways_that_work(tmp_path):
     assert answer(manifest_for(elf, CALL + 'setup = ["fill"]')) == 6
     assert answer(manifest_for(elf, CALL + "startup = false")) == 0
     assert answer(leaklab.init(elf, call="f", force=True)) == 6
+
+
+def test_data_that_only_a_rare_input_reads_is_refused_too(tmp_path):
+    guarded = """
+        volatile uint32_t rounds = 3;
+        __attribute__((noinline)) void f(const uint32_t *key, uint32_t *out, uint32_t command) {
+            *out = *key;
+            if (command == 0x5a17c3e9 && rounds) *out = *key / rounds;
+        }
+    """
+    call = CALL.replace('"out"', '"out", "command[0]"')
+    manifest = manifest_for(as_iar_links(tmp_path, "fill", guarded), call)
+    manifest.write_text(manifest.read_text() + '\ncommand = { size = 4, role = "public" }')
+    assert leaklab.exec(manifest).instructions
+    with pytest.raises(leaklab.LeaklabError, match=r'RAM at 0x2000000.*boot = "main"'):
+        leaklab.check(manifest, timing_only=True)
 
 
 @pytest.mark.parametrize("form", ["hex", "bin"])

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from leaklab._report.drawing import colour_of, label, new_figure, plain_numbers
+from leaklab._report.drawing import colour_of, label, legend, new_figure, plain_numbers
 from leaklab._report.pages import Picture, Section, Table, write_report
 from leaklab._studies.attack_cost import FEWEST_FOR_INTERVAL, Cost, draw_costs
 from leaklab.errors import LeaklabError
@@ -112,11 +112,5 @@ def _figure(frame: pd.DataFrame) -> Figure:
         handles |= {line.get_label(): line for line in axes.get_legend_handles_labels()[0]}
     for axes in panels[len(cases) :]:
         axes.set_visible(False)
-    figure.legend(
-        handles=list(handles.values()),
-        loc="outside lower center",
-        ncols=4,
-        frameon=False,
-        fontsize=9,
-    )
+    legend(figure, list(handles.values()))
     return figure

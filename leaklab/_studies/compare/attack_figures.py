@@ -10,9 +10,18 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from leaklab._report.drawing import HALF_WIDTH, INK, SOFT, label, literal, new_figure, plain_numbers
+from leaklab._report.drawing import (
+    HALF_WIDTH,
+    INK,
+    SOFT,
+    label,
+    legend,
+    literal,
+    new_figure,
+    plain_numbers,
+)
 from leaklab._studies.attack_cost import draw_costs
-from leaklab._studies.compare.figures import build_handles, legend
+from leaklab._studies.compare.figures import build_handles
 from leaklab._studies.compare.tables import Results, records
 
 _STYLES: dict[str, tuple[Any, str]] = {"template": ("-", "o"), "neural": ("--", "s")}

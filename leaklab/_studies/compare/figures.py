@@ -7,22 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from leaklab._report.curves import draw_history, draw_t, draw_thresholds
-from leaklab._report.drawing import INK, SOFT, label, literal, new_figure, plain_numbers
+from leaklab._report.drawing import INK, SOFT, label, legend, literal, new_figure, plain_numbers
 from leaklab._studies.compare.tables import Results, records
-
-
-def legend(figure: Figure, handles: list[Line2D], columns: int = 4) -> None:
-    figure.legend(
-        handles=handles,
-        loc="outside lower center",
-        ncols=columns,
-        frameon=False,
-        fontsize=9,
-        # Tight, since these gaps do not shrink with the figure in print.
-        columnspacing=0.8,
-        handlelength=1.3,
-        handletextpad=0.4,
-    )
 
 
 def build_handles(results: Results) -> list[Line2D]:
@@ -56,7 +42,7 @@ def growth(results: Results) -> Figure:
                 line.set(linestyle="--", marker="o", markersize=4, markerfacecolor="white")
         label(axes, str(model), "traces", "largest finite |t|" * (axes is panels[0]))
     panels[0].set_ylim(1, max(1.5 * results.assessments.max_finite_t.max(), 12))
-    legend(figure, panels[0].get_legend_handles_labels()[0])  # type: ignore[arg-type]
+    legend(figure, panels[0].get_legend_handles_labels()[0])
     return figure
 
 

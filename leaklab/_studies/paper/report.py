@@ -108,8 +108,6 @@ def _overview(
         row |= {"leakage": result["verdict"], "at traces": result["traces"]}
         row["within"] = result.get("window") or "whole call"
         summary = summaries.get(attack["workflow"], pd.DataFrame())
-        if "attack" not in summary:
-            summary = summary.assign(attack=attack["workflow"])
         rows.append(row | _attack_cost(summary, attack["where"] | {"target": result["target"]}))
     frame = pd.DataFrame(rows).astype(dict.fromkeys(_OF_ATTACK[1:], float))
     frame.insert(3, "overhead", frame.cycles / frame.groupby("scheme").cycles.transform("first"))

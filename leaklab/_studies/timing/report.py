@@ -207,14 +207,20 @@ def _limits(measurements: pd.DataFrame) -> list[str]:
 
 
 def _attacks(results: list[dict[str, Any]]) -> Section:
-    # A panel each, as the searches that fail are short and alike.
-    figure, [panels] = new_figure(1, len(results), height=2.8)
+    # A panel each, as the searches that fail are short and alike. One scale shows how they differ.
+    figure, [panels] = new_figure(1, len(results), height=2.8, sharex=True, sharey=True)
     for axes, result in zip(panels, results, strict=True):
         curve, variant = pd.DataFrame(result["curve"]), re.split("[/:]", result["target"])[1]
-        axes.plot(curve.bits, curve.log_likelihood, ".-", ms=2, color=colour_of(variant))
+        colour = colour_of(variant)
+        axes.plot(curve.bits, curve.log_likelihood, "o-", ms=4, markevery=[-1], color=colour)
         y = "log-likelihood of the best guess" * (axes is panels[0])
-        label(axes, variant, "bits of the exponent guessed", y)
-        axes.locator_params(axis="x", integer=True, nbins=5)
+        label(axes, variant, "bits guessed", y)
+        if result["metrics"]["distinct_times"] == 1:
+            axes.text(0.5, 0.5, "all times\nare equal", ha="center", transform=axes.transAxes)
+        axes.locator_params(axis="x", integer=True, nbins=3)
+    panels[0].set_yscale("symlog", linthresh=1)
+    panels[0].set_ylim(bottom=-0.3)
+    plain_numbers(panels[0], "y")
     rows = pd.DataFrame(
         {
             "build": result["target"].partition(":")[0],
