@@ -43,7 +43,8 @@ Firmware = Annotated[
 ]
 Order = Annotated[int, Option(metavar="K", help="Test every order up to this one, at most 3.")]
 Bivariate = Annotated[
-    bool, Option("--bivariate", help="Also test products of two samples; needs --order 2.")
+    bool,
+    Option("--bivariate", help="Also test products of two samples. tvla needs --order 2 with it."),
 ]
 Distance = Annotated[int | None, Option(metavar="N", help="Multiply no samples further apart.")]
 Vary = Annotated[

@@ -10,6 +10,9 @@
 #include "indcpa.h"
 #include "shuffle.h"
 
+/* Whatever overwrote an unshared byte would leak it, so even a bare build clears those. */
+#define FORGET_WHOLE_KEY() (MASKING_BARE ? scrub(STACK_OF_POLY) : (void)0)
+
 static masked_poly s[MLKEM_K];
 static masked_seed message;
 
@@ -91,6 +94,7 @@ mlkem_status masked_decaps(uint8_t *k, const uint8_t *dk, const uint8_t *c, cons
     random_open(&shuffle_randomness, order, order_bytes);
     PASS(STACK_OF_POLY, share_secret_vector(dk));
     PASS(STACK_OF_POLY, share_seed(&z, dk + MLKEM_DK_Z));
+    FORGET_WHOLE_KEY();
 
     WINDOW_LABEL(decaps_start);
     decapsulate_shares(dk + MLKEM_DK_EK, dk + MLKEM_DK_HASH, c);
@@ -108,6 +112,7 @@ mlkem_status masked_decrypt(uint8_t *m, const uint8_t *dk, const uint8_t *c, con
     random_open(&mask_randomness, masks, mask_bytes);
     random_open(&shuffle_randomness, order, order_bytes);
     PASS(STACK_OF_POLY, share_secret_vector(dk));
+    FORGET_WHOLE_KEY();
 
     WINDOW_LABEL(decrypt_start);
     indcpa_dec(&message, s, c);
