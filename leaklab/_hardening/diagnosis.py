@@ -48,7 +48,8 @@ _ADVICE = {
     ),
     "instruction": (
         "The shares meet within this instruction, or where no register is free for a wipe. Use a "
-        "register less here, or separate the two in the source."
+        "register less here, or separate the two in the source. If the earlier value is not "
+        "masked, as one from before the window may be, clear it before the window opens."
     ),
 }
 

@@ -14,10 +14,9 @@ targets:
   compare: mlkem-gadgets/masked-bare:compare
 # Each is a core and a compiler.
 builds: [m0-clang, m0-gcc, m3-clang, m3-gcc, m4-clang, m4-gcc, m33-clang, m33-gcc]
-# By name: the only builds and models, of those above, that a target gets (failing those, the
-# first), and its own `long_traces`.
+# By name: the only builds and models, of those above, that a target gets; failing those, the first.
 only:
-  decaps: { builds: [m4-clang], models: [strict], long_traces: 10000 }
+  decaps: { builds: [m4-clang], models: [strict] }
 # Of the search. Each repair ends with the whole gate, at four times as many.
 traces: 1024
 # The last repair is then tested under the first model, with one fixed secret.

@@ -38,7 +38,7 @@ rule confirm:
     log:
         "logs/{name}/{build}/{model}.confirmed.log",
     params:
-        **step("hardening.steps:confirm", traces=lambda w: CASES.long_traces(w.name), **BUILD, **MODEL),
+        **step("hardening.steps:confirm", traces=config["long_traces"], **BUILD, **MODEL),
     conda:
         PROGRAMS
     shell:

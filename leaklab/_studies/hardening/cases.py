@@ -16,11 +16,6 @@ class Cases(NamedTuple):
     def models(self, name: str) -> list[str]:
         return self._chosen(name, "models")
 
-    def long_traces(self, name: str) -> int:
-        return int(
-            self.settings["only"].get(name, {}).get("long_traces", self.settings["long_traces"])
-        )
-
     def before(self, name: str, model: str) -> list[str]:
         """The model whose repair this one starts from, if there is one."""
         models = self.models(name)

@@ -21,4 +21,3 @@ properties:
       properties:
         builds: { type: array, items: { type: string } }
         models: { type: array, items: { type: string } }
-        long_traces: { type: integer, minimum: 4, maximum: 67108864 }
