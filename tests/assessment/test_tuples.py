@@ -88,8 +88,8 @@ def test_too_few_traces_for_the_order_are_inconclusive(firmware):
 
 
 def test_what_is_beyond_the_budget_is_inconclusive_and_names_the_flag(firmware):
-    # A product hides the shares from the t-test, though not from the data flow.
-    mixed = "ldr r3, [r1]; ldr r2, [r0]; eor r3, r2; ldr r2, [r0, #4]; mul r3, r3; eor r3, r2; ldr r2, [r0, #8]"
+    # Three times a mask is as good a mask, though the data flow cannot tell.
+    mixed = "ldr r3, [r1]; mov r2, #3; mul r3, r2; ldr r2, [r0]; eor r3, r2; ldr r2, [r0, #4]; mul r3, r3; eor r3, r2; ldr r2, [r0, #8]"
     code = f"{mixed}; mul r3, r3; ldr r1, [r1, #4]; .rept 150; mla r1, r3, r2, r1; ror r1, #7; .endr; bx lr"
     (reason,) = gate(firmware, code, 3, budget=0.001).reasons
     budget = float(reason.split("--budget ")[1].split(",")[0])
