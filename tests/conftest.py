@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from leaklab._support.collecting import collect_seldom
+
 # Tests run side by side, and idle threads of BLAS would spin on the cores that they share.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
@@ -23,6 +25,7 @@ KEY = 'key = { size = 16, role = "secret" }\nout = { size = 16, role = "output" 
 def pytest_configure():
     # A background job ignores SIGINT, and the commands that tests interrupt would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    collect_seldom()
 
 
 def missing(what):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import gc
 import io
 import os
 import sys
@@ -16,6 +15,7 @@ import typer
 from leaklab._cli import assessing, attacking, durations, files, flows, gating, hardening, running
 from leaklab._cli.options import command
 from leaklab._cli.terminal import emit, show
+from leaklab._support.collecting import collect_seldom
 from leaklab._support.endings import crash, leave_cleanly_on_signals
 from leaklab._support.files import printable
 from leaklab._support.installed import naming_what_is_missing
@@ -104,8 +104,7 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     # The engines use the cores, and idle BLAS threads would spin beside them.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
-    # Findings are many small objects without cycles, which the collector would keep visiting.
-    gc.set_threshold(100_000)
+    collect_seldom()
     try:
         app(prog_name="leaklab")
     except (Exception, SystemExit) as error:

@@ -14,6 +14,7 @@ from pydantic import validate_call
 
 from leaklab._flows import freshness
 from leaklab._flows.ownership import FAILURE
+from leaklab._support.collecting import collect_seldom
 from leaklab._support.endings import crash, leave_cleanly_on_signals
 from leaklab._support.files import write_text
 from leaklab.errors import LeaklabError
@@ -36,6 +37,7 @@ def reporting_failure(job: str = "") -> Iterator[None]:
 
 def main() -> None:
     leave_cleanly_on_signals()
+    collect_seldom()
     job = json.load(sys.stdin)
     call = json.loads(sys.argv[1])
     with reporting_failure(" ".join([call["step"], *call["wildcards"].values()]) + ": "):

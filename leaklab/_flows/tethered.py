@@ -7,7 +7,7 @@ import signal
 import threading
 import time
 
-from snakemake.cli import main
+from leaklab._support.collecting import collect_seldom
 
 #: In seconds: how long it may take to cancel its jobs on a cluster.
 _GRACE = 10
@@ -21,6 +21,9 @@ def _stop_when_input_ends() -> None:
 
 
 if __name__ == "__main__":
+    collect_seldom()
+    from snakemake.cli import main
+
     # A shell's background job inherits an ignored SIGINT.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=_stop_when_input_ends, daemon=True).start()
