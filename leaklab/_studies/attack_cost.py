@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy.stats import quantile_test
 
 from leaklab._report.drawing import literal
 
@@ -31,6 +30,9 @@ class Cost:
         traces = np.sort([math.inf if each is None else each for each in traces_by_key])
         low, high = 0, len(traces) - 1
         if len(traces) >= FEWEST_FOR_INTERVAL:
+            # It takes half a second to import, and the default study has one key.
+            from scipy.stats import quantile_test
+
             # The interval is a pair of order statistics, so ranks can stand in for the traces.
             low, high = map(int, quantile_test(np.arange(len(traces))).confidence_interval())
         return Cost(traces[(len(traces) - 1) // 2], traces[low], traces[high], budget, len(traces))
