@@ -26,7 +26,7 @@ class Selection:
     compilers: list[str]
     engines: list[str]
     identity: str
-    """Changes with the engines, oracles and models, so that no result outlives what it checked."""
+    """Changes with the engines, compilers, oracles and models, so that no result outlives them."""
     notes: list[str]
     exceptions: dict[str, dict[str, Any]]
     """By target."""
@@ -57,7 +57,7 @@ def select(settings: Mapping[str, Any]) -> Selection:
                     notes.append(f"Nothing was checked with {name}: {error}.")
             if not found:
                 raise LeaklabError(notes[-1])
-    identity = _identity(settings, usable["engines"])
+    identity = _identity(settings, usable["engines"], usable["compilers"])
     exceptions = {name: dict[str, Any]() for name in chosen}
     for pattern, exception in settings["exceptions"].items():
         if matching := fnmatch.filter(exceptions, pattern):
@@ -69,12 +69,14 @@ def select(settings: Mapping[str, Any]) -> Selection:
     )
 
 
-def _identity(settings: Mapping[str, Any], usable: list[str]) -> str:
+def _identity(settings: Mapping[str, Any], usable: list[str], compilers: list[str]) -> str:
     here = Path(__file__).parent
     files = [Path(_native.__file__), *here.glob("*.py"), *here.parent.glob("schemes/*.py")]
     digest = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files)))
     for program in map(engines.locate, usable):
         digest.update(f"{program} {program.stat().st_size}".encode())
+    for compiler in compilers:
+        digest.update(find_toolchain(compiler, DEFAULT_CORE).identity.encode())
     for name in settings["models"].values():
         model = load_model(name, None, settings["coefficients"] if name == "elmo" else None)
         digest.update(repr((model.weights, model.elmo)).encode())

@@ -165,10 +165,10 @@ def test_the_bundled_ciphers_have_oracles():
     assert names and all(find_manifest(name)[1].oracle for name in names)
 
 
-def test_the_workflow_writes_the_matrix(mixer, tmp_path):
+def test_the_workflow_writes_the_matrix_and_follows_the_sources(mixer, tmp_path):
     need("qemu-system-arm")
     settings = {
-        "targets": ["aes128/plain:enc*", str(mixer())],
+        "targets": ["aes128/plain:enc*", str(manifest := mixer())],
         "cores": ["cortex-m0"],
         "compilers": ["clang"],
         "engines": ["unicorn", "qemu"],
@@ -178,6 +178,10 @@ def test_the_workflow_writes_the_matrix(mixer, tmp_path):
     matrix = pd.read_csv(tmp_path / "crosscheck" / "matrix.csv")
     verdicts = matrix.filter(regex="^(answer|samples)_")
     assert verdicts.shape == (2, 5) and verdicts.eq("ok").all(axis=None) and matrix.oracle.all()
+    source = manifest.with_suffix(".S")
+    source.write_text(source.read_text().replace("eors", "orrs"))
+    with pytest.raises(leaklab.LeaklabError, match="not the known answer"):
+        leaklab.run("crosscheck", out=tmp_path / "out", config=settings, cores=1)
 
 
 def test_a_mismatch_fails_the_workflow(check, mixer, tmp_path):

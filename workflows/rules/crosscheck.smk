@@ -12,7 +12,8 @@ rule compare_engines:
     params:
         **step(
             "crosscheck.steps:compare_all",
-            targets=lambda wildcards: SELECTED.targets_on(wildcards.core),
+            # As `targets`, all would be compiled in turn before the first job started.
+            names=lambda wildcards: SELECTED.targets_on(wildcards.core),
             inputs={name: own["inputs"] for name, own in SELECTED.exceptions.items() if "inputs" in own},
             core="{core}",
             compiler="{compiler}",

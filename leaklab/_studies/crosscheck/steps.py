@@ -28,7 +28,7 @@ def _build(name: str, compiler: str, core: str) -> Target:
 
 def compare_all(
     result: Path,
-    targets: list[str],
+    names: list[str],
     inputs: dict[str, dict[str, str]],
     core: str,
     compiler: str,
@@ -45,7 +45,7 @@ def compare_all(
         raise LeaklabError(f"the model {unfit} works outside the engines; choose weights or ELMO")
     rows = []
     with closing(Engines(["lockstep", *engines])) as running:
-        for name in targets:
+        for name in names:
             found = compare(
                 _build(name, compiler, core),
                 running,
