@@ -212,7 +212,9 @@ def test_the_gate_takes_its_order_from_the_manifest(variant: str, order: int) ->
 
 def test_three_shares_are_clean_at_second_order_and_two_are_not() -> None:
     options = {"model": "value", "traces": 1024, "classes": ["zeros"], "threads": 1}
-    (three,) = leaklab.check("mlkem768/masked-2:decrypt-shares", **options).assessments
+    # A ciphertext that varies links every sample to most others.
+    both = options | {"classes": ["zeros", "fresh-public"]}
+    (three,) = leaklab.check("mlkem768/masked-2:decrypt-shares", **both).assessments
     assert (three.order, three.verdict) == (2, "clean")
     window = "numbers_add#1"
     two = leaklab.check("mlkem-gadgets/masked:decode", order=2, window=window, **options)

@@ -95,12 +95,20 @@ impl Task for Following<'_> {
     }
 }
 
+/// The probes that meet one variable.
+#[derive(Default)]
+struct Meeting {
+    stopping: Vec<u32>,
+    /// Of those that go past it, the ones that reveal something alone, and the rest.
+    revealing: Vec<u32>,
+    passing: Vec<u32>,
+}
+
 struct Search<'a> {
     explorer: Explorer<'a>,
     probes: &'a [Id],
     exposures: Vec<Exposure>,
-    /// By variable: the probes that meet it, and whether each stops there.
-    by_variable: FxHashMap<Id, Vec<(u32, bool)>>,
+    by_variable: FxHashMap<Id, Meeting>,
     /// By element, and then by the shares that they miss.
     by_element: FxHashMap<u32, FxHashMap<u32, Vec<u32>>>,
     unknown: Vec<u32>,
@@ -143,12 +151,21 @@ impl Search<'_> {
                 related.push((probe, unmasks));
             }
         };
+        // Two that go past a variable, such as a public input, reveal more together only if they
+        // complete an element, and those are listed below.
+        let takes_all = deeper || exposure.reveals();
         for unmasking in [true, false] {
-            for &(variable, stops) in &exposure.variables {
-                let others = by_variable.get(&variable).into_iter().flatten();
-                others
-                    .filter(|&&(_, too)| (stops || too) == unmasking)
-                    .for_each(|&(probe, _)| list(probe, unmasking));
+            for (variable, stops) in &exposure.variables {
+                let Some(meeting) = by_variable.get(variable) else { continue };
+                let Meeting { stopping, revealing, passing } = meeting;
+                let others: &[&Vec<u32>] = match (unmasking, stops) {
+                    (true, true) => &[stopping, revealing, passing],
+                    (true, false) => &[stopping],
+                    (false, true) => &[],
+                    (false, false) if takes_all => &[revealing, passing],
+                    (false, false) => &[revealing],
+                };
+                others.iter().copied().flatten().for_each(|&probe| list(probe, unmasking));
             }
         }
         let sharing = exposure.missing.iter().flat_map(|&(element, missing)| {
@@ -195,14 +212,20 @@ impl Search<'_> {
         for probe in 0..self.probes.len() as u32 {
             let exposure = self.explorer.exposure(&[self.probes[probe as usize]]);
             self.spend(4 + exposure.variables.len() as u64 + exposure.missing.len() as u64)?;
+            let reveals = exposure.reveals();
             for &(variable, stops) in &exposure.variables {
-                self.by_variable.entry(variable).or_default().push((probe, stops));
+                let meeting = self.by_variable.entry(variable).or_default();
+                match (stops, reveals) {
+                    (true, _) => meeting.stopping.push(probe),
+                    (false, true) => meeting.revealing.push(probe),
+                    (false, false) => meeting.passing.push(probe),
+                }
             }
             for &(element, missing) in &exposure.missing {
                 self.by_element.entry(element).or_default().entry(missing).or_default().push(probe);
             }
             self.unknown.extend(exposure.unknown.then_some(probe));
-            self.found.extend(exposure.reveals().then_some([probe, NONE, NONE]));
+            self.found.extend(reveals.then_some([probe, NONE, NONE]));
             self.exposures.push(exposure);
         }
         // All pairs come first, so that a search that is cut short has done the lower order.
