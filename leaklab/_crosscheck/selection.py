@@ -7,10 +7,8 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from leaklab import _native
 from leaklab._flows.step import reporting_failure
 from leaklab._models.model import load_model
 from leaklab._simulation import engines
@@ -26,7 +24,7 @@ class Selection:
     compilers: list[str]
     engines: list[str]
     identity: str
-    """Changes with the engines, compilers, oracles and models, so that no result outlives them."""
+    """Of the engines, compilers and models. Every step already follows leaklab's own code."""
     notes: list[str]
     exceptions: dict[str, dict[str, Any]]
     """By target."""
@@ -70,9 +68,7 @@ def select(settings: Mapping[str, Any]) -> Selection:
 
 
 def _identity(settings: Mapping[str, Any], usable: list[str], compilers: list[str]) -> str:
-    here = Path(__file__).parent
-    files = [Path(_native.__file__), *here.glob("*.py"), *here.parent.glob("schemes/*.py")]
-    digest = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files)))
+    digest = hashlib.sha256()
     for program in map(engines.locate, usable):
         digest.update(f"{program} {program.stat().st_size}".encode())
     for compiler in compilers:

@@ -80,10 +80,9 @@ def report(report: Path, results: list[Path], confirmed: list[Path], notes: list
         f"{own['more cycles'].max():.1%} at most."
         for model, own in by_model
     ]
-    costs += [
-        f"At {traces:,} traces, {sum(own.verdict == 'clean')} of {len(own)} are clean."
-        for traces, own in long.groupby("traces")
-    ]
+    costs.append(
+        f"At {long.traces.max():,} traces, {sum(long.verdict == 'clean')} of {len(long)} are clean."
+    )
     summary = frame.assign(window=None).melt(
         ["target", "variant", "window", "model", "build"], _MEASURES, "metric"
     )
