@@ -39,10 +39,16 @@ def external(request):
 
 
 @pytest.fixture(autouse=True)
-def no_process_is_left():
-    before = psutil.Process().children(recursive=True)
-    yield
-    assert set(psutil.Process().children(recursive=True)) <= set(before)
+def started():
+    """List this test's own processes, of which none may be left at its end."""
+    # An earlier test's process pool leaves Python's resource tracker running.
+    before = set(psutil.Process().children(recursive=True))
+
+    def processes():
+        return set(psutil.Process().children(recursive=True)) - before
+
+    yield processes
+    assert not processes()
 
 
 @pytest.fixture
@@ -67,11 +73,6 @@ def aes():
     return leaklab.build(AES)
 
 
-def emulator():
-    (process,) = psutil.Process().children()
-    return process
-
-
 def is_gone(process):
     for _ in range(300):
         try:
@@ -93,11 +94,11 @@ def test_exec_gives_the_known_answer_and_cost(cli, aes, other):
     assert (result["instructions"], result["cycles"]) == (fast.instructions, fast.cycles)
 
 
-def test_many_traces_come_from_one_process_without_a_socket(aes, other):
+def test_many_traces_come_from_one_process_without_a_socket(aes, other, started):
     seen = set()
 
     def inspect(done, planned):
-        for process in psutil.Process().children(recursive=True):
+        for process in started():
             seen.add(process.pid)
             assert not process.net_connections("all")
             assert "semihost" not in " ".join(process.cmdline())
@@ -183,9 +184,10 @@ def test_a_script_error_in_renode_is_not_taken_for_success(aes, impostor):
         leaklab.exec(aes, engine="renode")
 
 
-def test_an_emulator_that_dies_in_mid_run_is_an_error(firmware):
+def test_an_emulator_that_dies_in_mid_run_is_an_error(firmware, started):
     def model(events):
-        emulator().kill()
+        (emulator,) = started()
+        emulator.kill()
         return np.zeros(len(events.steps))
 
     target = firmware(LEAK)
