@@ -25,7 +25,7 @@ from leaklab._assessment.rare import top_up
 from leaklab._assessment.simulated_campaign import SimulatedCampaign
 from leaklab._assessment.sums import Names, PositionSums, Reals, SimulatedTimeSums
 from leaklab._assessment.tuple_choice import choose_tuples
-from leaklab._assessment.tuples import most_tuples, tuple_hits
+from leaklab._assessment.tuples import describe_shortfall, most_tuples, tuple_hits
 from leaklab._findings.excuses import NONE, Excuses
 from leaklab._inputs.classes import Classes, FixedVersusRandom, is_masked
 from leaklab._inputs.population import Batch
@@ -143,9 +143,7 @@ def examine(
     )
     if choice:
         add(*tuple_hits(campaign, detector, choice))
-        shortfalls[f"not every tuple of samples was tested at order {plan.across}"] = (
-            choice.shortfall
-        )
+        shortfalls[describe_shortfall(campaign, plan, choice)] = choice.shortfall
     if has_bits:
         if not has_words:
             raise LeaklabError(

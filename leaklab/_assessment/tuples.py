@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 
 import numpy as np
@@ -26,8 +27,22 @@ _ROW_BYTES = 32 * MIB
 
 def most_tuples(campaign: SimulatedCampaign, plan: Plan) -> int:
     """Of each order. Their sums must fit the memory too."""
-    by_memory = plan.memory * MIB // (128 + 16 * campaign.groups)
+    by_memory = plan.memory * MIB // _bytes_per_tuple(campaign)
     return max(int(min(_MOST_PRODUCTS * plan.budget / sum(campaign.counts), by_memory)), 1)
+
+
+def describe_shortfall(campaign: SimulatedCampaign, plan: Plan, choice: Choice) -> str:
+    """A larger budget alone does not help where the sums of all tuples outgrow the memory."""
+    wanted = max(map(len, choice.tuples), default=0) * choice.shortfall
+    needed = wanted * _bytes_per_tuple(campaign) / MIB
+    text = f"not every tuple of samples was tested at order {plan.across}"
+    if needed <= plan.memory:
+        return text
+    return f"{text}, and all of them may need --memory {2 ** math.ceil(math.log2(needed))}"
+
+
+def _bytes_per_tuple(campaign: SimulatedCampaign) -> int:
+    return 128 + 16 * campaign.groups
 
 
 def tuple_hits(

@@ -87,13 +87,22 @@ def test_too_few_traces_for_the_order_are_inconclusive(firmware):
     )
 
 
+# Three times a mask is as good a mask, though the data flow cannot tell.
+MIXED = "ldr r3, [r1]; mov r2, #3; mul r3, r2; ldr r2, [r0]; eor r3, r2; ldr r2, [r0, #4]; mul r3, r3; eor r3, r2; ldr r2, [r0, #8]"
+MANY_TUPLES = f"{MIXED}; mul r3, r3; ldr r1, [r1, #4]; .rept 150; mla r1, r3, r2, r1; ror r1, #7; .endr; bx lr"
+
+
 def test_what_is_beyond_the_budget_is_inconclusive_and_names_the_flag(firmware):
-    # Three times a mask is as good a mask, though the data flow cannot tell.
-    mixed = "ldr r3, [r1]; mov r2, #3; mul r3, r2; ldr r2, [r0]; eor r3, r2; ldr r2, [r0, #4]; mul r3, r3; eor r3, r2; ldr r2, [r0, #8]"
-    code = f"{mixed}; mul r3, r3; ldr r1, [r1, #4]; .rept 150; mla r1, r3, r2, r1; ror r1, #7; .endr; bx lr"
-    (reason,) = gate(firmware, code, 3, budget=0.001).reasons
+    (reason,) = gate(firmware, MANY_TUPLES, 3, budget=0.001).reasons
     budget = float(reason.split("--budget ")[1].split(",")[0])
-    assert not gate(firmware, code, 3, budget=4 * budget).reasons
+    assert "--memory" not in reason
+    assert not gate(firmware, MANY_TUPLES, 3, budget=4 * budget).reasons
+
+
+def test_tuples_that_outgrow_the_memory_name_that_flag(firmware):
+    (reason,) = gate(firmware, MANY_TUPLES, 3, memory=1).reasons
+    memory = int(reason.split("--memory ")[1].split(";")[0])
+    assert not gate(firmware, MANY_TUPLES, 3, memory=memory).reasons
 
 
 def random_gadget(seed):
