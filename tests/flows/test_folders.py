@@ -1,7 +1,9 @@
 """A run's folder: nothing in it is stale, and nothing of the user's is replaced."""
 
 import json
+import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -93,16 +95,38 @@ def test_a_job_follows_imports_and_its_record_heals(tmp_path, monkeypatch):
     assert in_a_new_run() == 22 and calls == [1, 22, 22]
 
 
-def test_the_packages_own_code_decides_too(tmp_path, monkeypatch):
-    package = shutil.copytree(Path(leaklab.__file__).parent / "_inputs", tmp_path / "package")
+def test_the_packages_own_data_and_library_decide_too(tmp_path, monkeypatch):
+    (package := tmp_path / "package").mkdir()
+    (package / "link.ld").write_text("one")
     (native := tmp_path / "native.so").write_text("one")
     monkeypatch.setattr(freshness.importlib.resources, "files", lambda name: package)
     monkeypatch.setattr(freshness._native, "__file__", str(native))
     digests = [freshness.package_digest.__wrapped__()]
-    for path in (package / "population.py", native):
+    for path in (package / "link.ld", native):
         path.write_text("changed")
         digests.append(freshness.package_digest.__wrapped__())
     assert len(set(digests)) == 3
+
+
+def test_a_change_to_the_packages_code_repeats_the_jobs_that_use_it(tmp_path):
+    """In a copy of the package, with one job and its report."""
+    copy = shutil.copytree(
+        Path(leaklab.__file__).parent, tmp_path / "leaklab", ignore=shutil.ignore_patterns("native")
+    )
+    settings = {"targets": ["aes128/plain:encrypt"], "cores": ["cortex-m4"], "models": ["value"]}
+    settings |= {"compilers": ["clang"], "engines": ["unicorn"]}
+    script = f"import leaklab; leaklab.run('crosscheck', config={settings}, out='out', cores=1)"
+
+    def made_after_editing(*modules):
+        for module in modules:
+            (copy / module).write_text((copy / module).read_text() + "\nEDITED = True\n")
+        environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+        subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+        return (tmp_path / "out/comparisons/cortex-m4/clang.json").stat().st_mtime_ns
+
+    first = made_after_editing()
+    assert made_after_editing("_attacks/networks.py") == first
+    assert made_after_editing("_crosscheck/samples.py") > first
 
 
 def test_a_study_as_people_type_it(tmp_path):
