@@ -7,7 +7,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from leaklab._flows.step import reporting_failure
 from leaklab._models.model import load_model
@@ -17,20 +17,21 @@ from leaklab._target.compiler import find_toolchain
 from leaklab._target.cores import DEFAULT_CORE
 from leaklab.errors import LeaklabError
 
+#: A core and a compiler.
+Build: TypeAlias = tuple[str, str]
+#: By target, the inputs that it is given.
+Cases: TypeAlias = dict[str, dict[str, str]]
+_DEFAULT_BUILD = (DEFAULT_CORE, "clang")
+
 
 @dataclass(frozen=True)
 class Selection:
-    targets: list[str]
     compilers: list[str]
     engines: list[str]
     identity: str
     """Of the engines, compilers and models. Every step already follows leaklab's own code."""
     notes: list[str]
-    exceptions: dict[str, dict[str, Any]]
-    """By target."""
-
-    def targets_on(self, core: str) -> list[str]:
-        return [t for t in self.targets if core in self.exceptions[t].get("cores", [core])]
+    cases: dict[Build, Cases]
 
 
 def select(settings: Mapping[str, Any]) -> Selection:
@@ -62,9 +63,33 @@ def select(settings: Mapping[str, Any]) -> Selection:
             notes.append(f"`{pattern}` is checked only with {json.dumps(exception)}.")
         for name in matching:
             exceptions[name] |= exception
-    return Selection(
-        list(exceptions), usable["compilers"], usable["engines"], identity, notes, exceptions
-    )
+    cases = _cases(settings, usable["compilers"], exceptions)
+    if (count := settings["builds_per_target"]) and count < len(cases):
+        notes.append(f"Each target is checked in only {count} of the {len(cases)} builds.")
+    return Selection(usable["compilers"], usable["engines"], identity, notes, cases)
+
+
+def _cases(
+    settings: Mapping[str, Any], compilers: list[str], exceptions: Mapping[str, dict[str, Any]]
+) -> dict[Build, Cases]:
+    builds = [(core, compiler) for compiler in compilers for core in settings["cores"]]
+    cases: dict[Build, Cases] = {build: {} for build in builds}
+    # A variant's operations share one compilation, so they stay together.
+    variants = list(dict.fromkeys(name.partition(":")[0] for name in exceptions))
+    for name, own in exceptions.items():
+        turn = variants.index(name.partition(":")[0])
+        allowed = [build for build in builds if build[0] in own.get("cores", settings["cores"])]
+        for build in _in_turn(allowed, settings["builds_per_target"] or len(builds), turn):
+            cases[build][name] = own.get("inputs", {})
+    return cases
+
+
+def _in_turn(builds: list[Build], count: int, turn: int) -> list[Build]:
+    """The default build, which most results rest on, and the next few of the others."""
+    always = [build for build in builds if build == _DEFAULT_BUILD]
+    others = [build for build in builds if build != _DEFAULT_BUILD]
+    more = min(count, len(builds)) - len(always)
+    return always + [others[(turn * more + step) % len(others)] for step in range(more)]
 
 
 def _identity(settings: Mapping[str, Any], usable: list[str], compilers: list[str]) -> str:

@@ -10,6 +10,8 @@ from conftest import missing, need
 import leaklab
 from leaklab._crosscheck.comparison import compare
 from leaklab._crosscheck.programs import Engines
+from leaklab._crosscheck.selection import select
+from leaklab._flows.settings import resolve
 from leaklab._models.model import load_model
 from leaklab._simulation.engines import is_installed
 from leaklab._simulation.oracle import known_answer
@@ -182,6 +184,26 @@ def test_the_workflow_writes_the_matrix_and_follows_the_sources(mixer, tmp_path)
     source.write_text(source.read_text().replace("eors", "orrs"))
     with pytest.raises(leaklab.LeaklabError, match="not the known answer"):
         leaklab.run("crosscheck", out=tmp_path / "out", config=settings, cores=1)
+
+
+def test_a_sample_of_builds_has_every_target_and_spreads_evenly():
+    need("arm-none-eabi-gcc")
+    settings = {"workflow": "crosscheck", "models": ["value"], "engines": ["unicorn"]}
+    settings["targets"] = ["mlkem768/plain:*", "aes128/*", "bn766/plain:hash"]
+    whole, part = (select(resolve(settings | {"builds_per_target": n})) for n in (None, 3))
+    everything = part.cases["cortex-m4", "clang"].keys()
+    assert everything == whole.cases["cortex-m4", "clang"].keys()
+
+    def builds(selection, name):
+        return [build for build, cases in selection.cases.items() if name in cases]
+
+    for name in everything - {"bn766/plain:hash"}:
+        assert (len(builds(whole, name)), len(builds(part, name))) == (10, 3)
+    assert builds(part, "bn766/plain:hash") == [("cortex-m4", "clang"), ("cortex-m4", "gcc")]
+    assert all(any("aes128" in name for name in cases) for cases in part.cases.values())
+    assert set(part.notes) - set(whole.notes) == {
+        "Each target is checked in only 3 of the 10 builds."
+    }
 
 
 def test_a_mismatch_fails_the_workflow(check, mixer, tmp_path):

@@ -5,6 +5,8 @@ seed: 0
 targets: ["*"]
 cores: [cortex-m0, cortex-m3, cortex-m4, cortex-m23, cortex-m33]
 compilers: [clang, gcc]
+# With a number, a target gets only so many builds: M4 with Clang, and the others in turn.
+builds_per_target: null
 # What the lockstep engine is held against.
 engines: [unicorn, renode, qemu]
 models: [strict, elmo]

@@ -12,16 +12,14 @@ rule compare_engines:
     params:
         **step(
             "crosscheck.steps:compare_all",
-            # As `targets`, all would be compiled in turn before the first job started.
-            names=lambda wildcards: SELECTED.targets_on(wildcards.core),
-            inputs={name: own["inputs"] for name, own in SELECTED.exceptions.items() if "inputs" in own},
+            cases=lambda wildcards: SELECTED.cases[wildcards.core, wildcards.compiler],
             core="{core}",
             compiler="{compiler}",
             engines=SELECTED.engines,
             models=list(config["models"].values()),
             coefficients=config["coefficients"],
             longest_window=config["longest_window"],
-            budgets=lambda wildcards: config["budgets"],
+            budgets=config["budgets"],
             seed=config["seed"],
             identity=SELECTED.identity,
         ),

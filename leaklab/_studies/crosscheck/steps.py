@@ -8,6 +8,7 @@ from pathlib import Path
 
 from leaklab._crosscheck.comparison import compare
 from leaklab._crosscheck.programs import Engines
+from leaklab._crosscheck.selection import Cases
 from leaklab._models.model import load_model
 from leaklab._support.files import to_json, write_text
 from leaklab._target.catalogue import find_manifest
@@ -28,8 +29,7 @@ def _build(name: str, compiler: str, core: str) -> Target:
 
 def compare_all(
     result: Path,
-    names: list[str],
-    inputs: dict[str, dict[str, str]],
+    cases: Cases,
     core: str,
     compiler: str,
     engines: list[str],
@@ -45,7 +45,7 @@ def compare_all(
         raise LeaklabError(f"the model {unfit} works outside the engines; choose weights or ELMO")
     rows = []
     with closing(Engines(["lockstep", *engines])) as running:
-        for name in names:
+        for name, inputs in cases.items():
             found = compare(
                 _build(name, compiler, core),
                 running,
@@ -54,7 +54,7 @@ def compare_all(
                 longest_window=longest_window,
                 budgets=budgets,
                 seed=seed,
-                inputs=inputs.get(name),
+                inputs=inputs,
             )
             print(name, *found.problems or ["agrees"], file=sys.stderr, flush=True)
             rows.append({"target": name, "core": core, "compiler": compiler, **vars(found)})

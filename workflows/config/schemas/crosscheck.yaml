@@ -2,6 +2,7 @@ properties:
   targets: { type: array, minItems: 1, items: { type: string } }
   cores: { $ref: "#/$defs/cores" }
   compilers: { type: array, minItems: 1, uniqueItems: true, items: { enum: [clang, gcc] } }
+  builds_per_target: { type: [integer, "null"], minimum: 1 }
   engines: { type: array, minItems: 1, uniqueItems: true, items: { enum: [unicorn, renode, qemu] } }
   budgets:
     type: object
