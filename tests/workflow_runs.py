@@ -3,6 +3,11 @@
 import re
 from collections import Counter
 
+import yaml
+
+from leaklab._flows.settings import HOME
+
+NO_SCHEMES = dict.fromkeys(yaml.safe_load((HOME / "config" / "paper.yaml").read_text())["schemes"])
 SMALL = {
     "targets": {"plain": "aes128/plain:encrypt"},
     "models": ["transition"],

@@ -131,8 +131,9 @@ def run(
         if results:
             own = [folder / file for file in (*outline["files"], PROVENANCE)]
             publish(own, Path(results, name), base)
-            for inner in (folder / GATHERED).glob("*") if not settings.get("reuse") else ():
-                publish(list(inner.iterdir()), Path(results, inner.name), base)
+            for inner in () if settings.get("reuse") else settings.get("workflows", ()):
+                # Snakemake leaves a hidden file of its own there.
+                publish(list((folder / GATHERED / inner).glob("[!.]*")), Path(results, inner), base)
     return Run(workflow, folder / "report.html", folder / "summary.csv", outline["notes"], outline)
 
 

@@ -97,11 +97,11 @@ def resolve(given: Mapping[str, Any]) -> Settings:
         words.add("elmo")
     for names, preset in presets.items():
         if all(words & set(part.split("|")) for part in names.split()):
-            settings = _merge(settings, preset)
+            settings = merge(settings, preset)
     if "targets" in own and "window" in settings:
         # The bundled window is one of the bundled targets'.
         settings["window"] = None
-    settings = _merge(settings, own)
+    settings = merge(settings, own)
     _validate(name, schema, settings)
     notes: list[str] = []
     if "models" in settings:
@@ -109,10 +109,10 @@ def resolve(given: Mapping[str, Any]) -> Settings:
     return settings | {"workflow": name, "quick": bool(quick), "notes": notes}
 
 
-def _merge(base: Settings, over: Settings) -> Settings:
+def merge(base: Settings, over: Settings) -> Settings:
     """Tables merge, except that `targets` is replaced like a list."""
     tables = [key for key in over if type(over[key]) is type(base.get(key)) is dict]
-    return base | over | {key: _merge(base[key], over[key]) for key in tables if key != "targets"}
+    return base | over | {key: merge(base[key], over[key]) for key in tables if key != "targets"}
 
 
 def _schema(name: str) -> Settings:

@@ -15,7 +15,7 @@ import psutil
 import pytest
 import yaml
 from conftest import missing
-from workflow_runs import SMALL, summary_of
+from workflow_runs import NO_SCHEMES, SMALL, summary_of
 
 import leaklab
 from leaklab._flows.settings import HOME
@@ -167,8 +167,8 @@ def test_each_answer_of_a_cluster(pretend, tmp_path, squeue, sacct, status, reas
 def test_paper_submits_the_jobs_of_its_workflows(pretend, tmp_path, monkeypatch):
     refusal = "echo 'sbatch: error: Batch job submission failed: closed' >&2; exit 1"
     monkeypatch.setenv("PATH", pretend(sbatch=refusal, squeue="", scancel="")["PATH"])
-    bundled = yaml.safe_load((HOME / "config" / "paper.yaml").read_text())["schemes"]
-    config = {"workflows": ["calibration"], "schemes": dict.fromkeys(bundled)}
+    schemes = NO_SCHEMES | {"AES-128": {"variants": ["plain"]}}
+    config = {"workflows": ["calibration"], "schemes": schemes}
     with pytest.raises(leaklab.LeaklabError, match="submission failed: closed"):
         leaklab.run("paper", quick=True, config=config, out=tmp_path / "out", profile="slurm")
     asked = (tmp_path / "asked").read_text()

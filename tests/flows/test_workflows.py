@@ -18,7 +18,7 @@ import psutil
 import pytest
 import yaml
 from conftest import ROOT
-from workflow_runs import SMALL, finished_rules, summary_of
+from workflow_runs import NO_SCHEMES, SMALL, finished_rules, summary_of
 
 import leaklab
 from leaklab._assessment.controls import assess
@@ -237,10 +237,8 @@ def test_snakemakes_lint_passes(tmp_path, name):
 
 
 def test_the_paper_workflow(tmp_path):
-    bundled = yaml.safe_load((HOME / "config" / "paper.yaml").read_text())["schemes"]
-    schemes = {name: None for name in bundled if name not in ("AES-128", "ML-KEM-768")}
-    schemes |= {"ML-KEM-768": {"variants": ["plain"]}, "AES-128": {"variants": ["plain", "masked"]}}
-    config = {"reuse": ROOT / "results", "schemes": schemes}
+    schemes = {"ML-KEM-768": {"variants": ["plain"]}, "AES-128": {"variants": ["plain", "masked"]}}
+    config = {"reuse": ROOT / "results", "schemes": NO_SCHEMES | schemes}
     leaklab.run("paper", quick=True, config=config, out=tmp_path / "out", results=tmp_path, cores=1)
     overview = pd.read_csv(tmp_path / "paper" / "overview.csv")
     assert overview.leakage.tolist() == ["leak", "clean", "leak"]
@@ -259,3 +257,39 @@ def test_the_paper_workflow(tmp_path):
         assert json.loads(figure.with_suffix(".json").read_text())["sources"]
     latex = (tmp_path / "out" / "print" / "kyber" / "table-4-1.tex").read_text()
     assert r"poly\_tomsg &" in latex
+
+
+def test_the_paper_runs_and_publishes_its_workflows(tmp_path):
+    own = {"targets": ["aes128/plain:encrypt"], "engines": ["unicorn"], "models": ["value"]}
+    config = {
+        "workflows": ["crosscheck"],
+        "settings": {"crosscheck": own},
+        "schemes": NO_SCHEMES | {"AES-128": {"variants": ["plain"]}},
+    }
+    leaklab.run("paper", quick=True, config=config, out=tmp_path / "out", results=tmp_path, cores=1)
+    matrix = pd.read_csv(tmp_path / "crosscheck" / "matrix.csv")
+    assert matrix[["target", "samples_unicorn"]].values.tolist() == [[*own["targets"], "ok"]]
+    made_by = json.loads((tmp_path / "crosscheck" / "provenance.json").read_text())["settings"]
+    assert made_by["quick"] and made_by["engines"] == ["unicorn"]
+    assert not list((tmp_path / "crosscheck").glob(".*"))
+
+    # What the first run gathered is no result of a run that leaves that workflow out.
+    config, later = config | {"workflows": []}, tmp_path / "later"
+    leaklab.run("paper", quick=True, config=config, out=tmp_path / "out", results=later, cores=1)
+    assert [folder.name for folder in later.iterdir()] == ["paper"]
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        (
+            {"settings": {"hardening": {"long_trace": 4096}}},
+            "hardening has no setting 'long_trace'",
+        ),
+        ({"schemes": NO_SCHEMES}, "the overview needs a scheme"),
+    ],
+)
+def test_the_paper_refuses_a_wrong_setting_before_any_work(tmp_path, config, message):
+    with pytest.raises(leaklab.LeaklabError, match=message):
+        leaklab.run("paper", config=config, out=tmp_path, cores=1)
+    assert not (tmp_path / "variants").exists() and not (tmp_path / "workflows").exists()

@@ -4,6 +4,10 @@ seed: 0
 # Into how many jobs each t-test is split, as for a cluster.
 shards: 1
 workflows: [compare, calibration, crosscheck, kyber, attacks, rekeying, pairing, timing, hardening]
+# By workflow, what to change of its settings.
+settings:
+  # The whole cross-check would add hours. This budget still holds a plain decapsulation.
+  crosscheck: { builds_per_target: 2, budgets: { unicorn: 1000000 } }
 # A folder like `results`, whose tables then stand in for running those workflows.
 reuse: null
 # In inches.

@@ -3,11 +3,14 @@
 import os
 import time
 
-SCHEMES = {name: scheme for name, scheme in config["schemes"].items() if scheme}
+from leaklab._studies.paper.gathering import schemes_of, settings_by_workflow
+
+SETTINGS = settings_by_workflow(config)
+SCHEMES = schemes_of(config)
 # Each workflow knows best what of it is still valid, so each is asked every time.
 NOW = str(time.time())
 # Under a profile each workflow submits its own jobs, and here it only waits for them.
-PROFILE = os.getenv("LEAKLAB_PROFILE")
+PROFILE = os.getenv("LEAKLAB_PROFILE") or None
 
 
 rule gather:
@@ -20,13 +23,11 @@ rule gather:
     threads: 1 if PROFILE else workflow.cores
     params:
         **step(
-            "paper.steps:gather",
+            "paper.gathering:gather",
             reuse=lambda wildcards: config["reuse"],
-            quick=config["quick"],
-            seed=config["seed"],
+            settings=lambda wildcards: SETTINGS[wildcards.name],
             profile=PROFILE,
             cores=workflow.cores,
-            shards=config["shards"],
             asked=NOW,
         ),
     conda:

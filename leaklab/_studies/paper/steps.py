@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import shutil
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,42 +11,6 @@ from leaklab._report.explorer import explorable
 from leaklab._report.thinning import envelope, height_of_infinity
 from leaklab._studies.sharding import Job
 from leaklab._support.files import to_json, write_text
-from leaklab.errors import LeaklabError
-
-
-def gather(
-    folder: Path,
-    name: str,
-    reuse: Path | None,
-    quick: bool,
-    seed: int,
-    profile: str | None,
-    cores: int,
-    shards: int,
-    asked: str,
-) -> None:
-    if not reuse:
-        out = Path("workflows", name)
-        leaklab.run(
-            name,
-            config=_sharded(name, shards),
-            quick=quick,
-            seed=seed,
-            cores=cores,
-            profile=profile,
-            out=out,
-            results=folder.parent,
-        )
-    elif (reuse / name / "summary.csv").is_file():
-        shutil.copytree(reuse / name, folder, dirs_exist_ok=True)
-    else:
-        raise LeaklabError(f"{reuse / name} has no summary.csv; run that workflow with --results")
-
-
-def _sharded(workflow: str, shards: int) -> dict[str, Any]:
-    if workflow == "compare":
-        return {"assessment": {"shards": shards}}
-    return {"shards": shards} if workflow in ("kyber", "pairing", "rekeying") else {}
 
 
 def measure(

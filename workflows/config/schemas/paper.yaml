@@ -4,7 +4,11 @@ properties:
   workflows:
     type: array
     uniqueItems: true
-    items: { enum: [compare, calibration, crosscheck, kyber, attacks, rekeying, pairing, timing, hardening] }
+    items: { $ref: "#/$defs/workflow" }
+  settings:
+    type: object
+    propertyNames: { $ref: "#/$defs/workflow" }
+    additionalProperties: { type: [object, "null"] }
   reuse: { type: [string, "null"] }
   column_width: { type: number, minimum: 2, maximum: 20 }
   schemes:
@@ -24,3 +28,5 @@ properties:
           type: object
           required: [workflow, where]
           properties: { workflow: { type: string }, where: { type: object } }
+$defs:
+  workflow: { enum: [compare, calibration, crosscheck, kyber, attacks, rekeying, pairing, timing, hardening] }
