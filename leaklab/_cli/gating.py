@@ -38,7 +38,7 @@ def init(
 
 def schema() -> None:
     """Print the manifest's JSON schema."""
-    from leaklab._target.manifest import json_schema
+    from leaklab._target.published_schema import json_schema
 
     show_json(json_schema())
 

@@ -33,9 +33,7 @@ Integer = Annotated[int, BeforeValidator(_number)]
 class Section(BaseModel):
     """A table in which an unknown key is an error."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 S = TypeVar("S", bound=Section)

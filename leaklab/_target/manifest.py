@@ -284,33 +284,3 @@ class Manifest(Call):
             if buffer.grows_with and not (leader and leader.max_size):
                 raise ValueError(f"`grows_with` of {name!r} must name a buffer with a `max_size`")
         return self
-
-
-def _standard_bounds(schema: Any) -> Any:
-    """Pydantic leaves the bounds that follow a validator under its own names."""
-    names = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
-    names["multiple_of"] = "multipleOf"
-    if isinstance(schema, dict):
-        return {names.get(key, key): _standard_bounds(value) for key, value in schema.items()}
-    return [_standard_bounds(item) for item in schema] if isinstance(schema, list) else schema
-
-
-def json_schema() -> dict[str, Any]:
-    """The schema of a manifest file, which unlike `Manifest` may extend others and hold several."""
-    schema = Manifest.model_json_schema()
-    keys = dict(schema["properties"])
-    paths = {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]}
-    operation = {"type": "object", "properties": keys, "additionalProperties": False}
-    schema["properties"] |= {
-        "extends": {"description": "Manifests that this one adds to.", **paths},
-        "operations": {
-            "description": "Tables that each add to the top level, chosen as `file.toml:name`.",
-            "type": "object",
-            "additionalProperties": operation,
-        },
-    }
-    del schema["required"]
-    # A file may state only part of a buffer, and leave the rest to the one that it extends.
-    del schema["$defs"]["Buffer"]["required"]
-    schema = _standard_bounds(schema)
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

@@ -11,7 +11,7 @@ from jsonschema import validate
 
 import leaklab
 from leaklab._target.compiler import find_toolchain
-from leaklab._target.manifest import json_schema
+from leaklab._target.published_schema import json_schema
 
 C = """
     typedef struct { uint32_t words[6]; } secret_key;
