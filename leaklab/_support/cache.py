@@ -54,7 +54,8 @@ def cached(kind: str, key: str | None, suffix: str, make: Callable[[Path], objec
         kept = folder / f"{record.read_text(encoding='ascii')}{suffix}"
         if key and kept.stem == digest(kept.read_bytes()):
             return kept
-    with scratch_folder(folder) as scratch:
+    # Apart from the kept files, all of which a search for abandoned scratch folders would list.
+    with scratch_folder(folder / "unfinished") as scratch:
         make(made := scratch / f"made{suffix}")
         kept = made.replace(folder / f"{digest(made.read_bytes())}{suffix}")
         if key:

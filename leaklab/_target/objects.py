@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.resources
 import json
 import os
@@ -21,6 +22,7 @@ _LINE_MARKER = re.compile(rb'^# \d+ "((?:[^"\\]|\\.)+)"', re.MULTILINE)
 _ASSEMBLER_INCLUDE = re.compile(
     rb'\.(?:include|incbin)\b(?:\s*\\?"([^"\\\n]+)\\?")?', re.IGNORECASE
 )
+_GIVEN_MACROS = re.compile(rb'^# \d+ "<command.line>".*\n(?:#define .*\n)*', re.MULTILINE)
 _SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH")
 
 
@@ -60,7 +62,12 @@ class Unit:
         marked = (self._folder / os.fsdecode(name.encode("latin-1")) for name in names)
         included, is_whole = self._assembler_includes(text)
         files = {self.source, *included, *(path for path in marked if path.is_file())}
-        key = digest(*self._recipe, own, text, *included.values())
+        recipe = self._recipe
+        if self.bundle:
+            # Variants then share the objects in which their macros make no difference.
+            recipe = [word for word in recipe if not word.startswith("-D")]
+            text = _GIVEN_MACROS.sub(b"", text)
+        key = digest(*recipe, own, text, *included.values())
         return key if is_whole else None, sorted(map(str, files))
 
     def _remembered_survey(self, bundle: str) -> tuple[str | None, list[str]]:
@@ -106,6 +113,7 @@ class Unit:
         return run_tool([*self._arguments, *action], f"cannot compile {self.source}", self._folder)
 
 
+@functools.cache
 def bundle_folder() -> Path:
     return Path(str(importlib.resources.files("leaklab._targets"))).resolve()
 
@@ -117,8 +125,9 @@ def marks_folder() -> Path:
 
 def bundle_digest() -> str:
     """Changes with any of the firmware sources that come with the package."""
-    paths = [path for path in sorted(bundle_folder().rglob("*")) if path.suffix != ".pyc"]
-    return digest(*(part for p in paths if p.is_file() for part in (str(p), p.read_bytes())))
+    found = (Path(folder, name) for folder, _, names in os.walk(bundle_folder()) for name in names)
+    paths = sorted((path for path in found if path.suffix != ".pyc"), key=str)
+    return digest(*(part for path in paths for part in (str(path), path.read_bytes())))
 
 
 def run_tool(command: Sequence[str], failure: str, folder: Path | None = None) -> bytes:

@@ -8,6 +8,7 @@ from conftest import need
 
 import leaklab
 from leaklab._support import cache
+from leaklab._target.compiler import find_toolchain
 
 
 @pytest.fixture(params=["clang", "gcc"])
@@ -78,6 +79,22 @@ def test_a_hit_on_a_bundled_target_starts_no_program(monkeypatch):
     assert leaklab.build("aes128/masked:encrypt").elf == first
 
 
+def test_variants_share_the_objects_that_their_macros_leave_alone(tmp_path, monkeypatch, compiler):
+    def built(cache, *variants):
+        monkeypatch.setenv("LEAKLAB_CACHE_DIR", str(tmp_path / cache))
+        commands.clear()
+        targets = [leaklab.build(f"rekey/{name}:multiply", compiler=compiler) for name in variants]
+        return [target.firmware.digest for target in targets], sum("-c" in c for c in commands)
+
+    commands, run = [], subprocess.run
+    monkeypatch.setattr(subprocess, "run", lambda c, **more: commands.append(c) or run(c, **more))
+    other, _ = built("shared", "masked")
+    after_the_other, fewer = built("shared", "masked-2")
+    alone, compilations = built("own", "masked-2")
+    assert after_the_other == alone != other
+    assert 0 < fewer < compilations - len(find_toolchain(compiler, "cortex-m4").runtime)
+
+
 def test_a_damaged_cache_heals(project, own_cache):
     assert project({"f.c": "#define ANSWER 7\n" + STORE}) == 7
     for suffixes in (".elf", ".elf .o", ".key .json"):
@@ -96,4 +113,4 @@ def test_makers_at_once_agree(tmp_path, monkeypatch):
 
     with ThreadPoolExecutor(8) as pool:
         assert {path.read_text() for path in pool.map(fetch, range(32))} == {"thing"}
-    assert len(list((tmp_path / "things").iterdir())) == 2
+    assert len(list((tmp_path / "things").rglob("*.*"))) == 2
