@@ -27,4 +27,10 @@ if __name__ == "__main__":
     # A shell's background job inherits an ignored SIGINT.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=_stop_when_input_ends, daemon=True).start()
-    main()
+    try:
+        main()
+    finally:
+        # Its scheduler leaves a timer running, for which Python would wait a second.
+        for thread in threading.enumerate():
+            if isinstance(thread, threading.Timer):
+                thread.cancel()
