@@ -50,5 +50,8 @@ def multiply(left: int, right: int) -> int:
 
 @functools.cache
 def substitute(byte: int) -> int:
-    inverse = next((other for other in range(256) if multiply(byte, other) == 1), 0)
+    inverse = 1
+    for _ in range(7):  # The 254th power, as 2 + 4 + ... + 128.
+        byte = multiply(byte, byte)
+        inverse = multiply(inverse, byte)
     return total(inverse * 0x101 >> 8 - turn & 0xFF for turn in range(5)) ^ 0x63

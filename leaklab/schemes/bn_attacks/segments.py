@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from leaklab.schemes.bn_attacks.lab import Call
@@ -51,8 +52,9 @@ class PathReader:
     def __init__(self, profiled: Sequence[Call], names: Mapping[int, str]) -> None:
         """`names` are the marks by address. A window must start at one."""
         samples = np.concatenate([call.samples for call in profiled])
-        addresses, index = np.unique(
-            np.concatenate([call.addresses for call in profiled]), return_inverse=True
+        # By hashing: NumPy would sort millions of visits to a few thousand addresses.
+        index, addresses = pd.factorize(
+            np.concatenate([call.addresses for call in profiled]), sort=True
         )
         visits = np.bincount(index)
         means = np.bincount(index, samples) / visits

@@ -22,8 +22,9 @@ _LEVELS = np.array([0, 0, 1, 1])
 
 
 def scaled(likelihoods: Reals) -> Reals:
-    peaks = np.maximum(likelihoods.max(axis=-1, keepdims=True), np.finfo(np.float32).tiny)
-    return np.asarray(np.maximum(likelihoods / peaks, _LEAST))
+    """In place, so that the greatest of each row is 1."""
+    likelihoods /= np.maximum(likelihoods.max(axis=-1, keepdims=True), np.finfo(np.float32).tiny)
+    return np.maximum(likelihoods, _LEAST, out=likelihoods)
 
 
 def propagate(transform: Transform, evidence: Reals) -> Iterator[Reals]:
@@ -34,8 +35,9 @@ def propagate(transform: Transform, evidence: Reals) -> Iterator[Reals]:
     for _ in range(_MOST_SWEEPS):
         for number in (*range(LAYERS - 1), *reversed(range(LAYERS))):
             (places, factors), levels = edges[number], number + _LEVELS
-            incoming = scaled(evidence[levels, places] * heard[_LEVELS, levels, places])
-            outgoing = _native.butterfly_messages(incoming.reshape(-1, Q), factors)
+            incoming = heard[_LEVELS, levels, places]
+            incoming *= evidence[levels, places]
+            outgoing = _native.butterfly_messages(scaled(incoming).reshape(-1, Q), factors)
             heard[1 - _LEVELS, levels, places] = scaled(outgoing).reshape(incoming.shape)
         beliefs = evidence[0] * heard[1, 0]
         beliefs /= beliefs.sum(axis=1, keepdims=True)
