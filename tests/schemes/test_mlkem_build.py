@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import random
+import re
 import struct
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -54,6 +56,17 @@ def symbols(elf: Path) -> dict[str, int]:
         return {symbol.name: symbol["st_value"] for symbol in table.iter_symbols()}
 
 
+@functools.cache
+def words_in(source: Path, includes: tuple[Path, ...]) -> set[str]:
+    """With those of every header that it might include. No other macro can change it."""
+    files = [source]
+    for file in files:
+        for name in re.findall(r'#\s*include\s*["<](.*)[">]', file.read_text()):
+            places = {(folder / name).resolve() for folder in (file.parent, *includes)}
+            files += filter(Path.is_file, places - {*files})
+    return {word for file in files for word in re.findall(r"\w+", file.read_text())}
+
+
 @pytest.mark.parametrize("core", ["cortex-m0+", "cortex-m4"])
 def test_bundled_sources_compile_without_warnings(compiler: str, core: str) -> None:
     manifests = [find_manifest(listing.name)[1] for listing in leaklab.targets()]
@@ -70,7 +83,8 @@ def test_bundled_sources_compile_without_warnings(compiler: str, core: str) -> N
     by_options = {((), ()): set(runtime.glob("*.c"))}
     for source, includes, defines in units:
         folders = tuple(folder.resolve() for folder in includes)
-        by_options.setdefault((folders, defines), set()).add(source)
+        named = tuple(each for each in defines if each[0] in words_in(source, folders))
+        by_options.setdefault((folders, named), set()).add(source)
     for (includes, defines), sources in by_options.items():
         command = [*find_toolchain(compiler, core).compile, "-mthumb", "-ffreestanding"]
         command += ["-fsyntax-only", "-Wall", "-Wextra", "-Wconversion", "-Werror"]

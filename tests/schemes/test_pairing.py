@@ -9,13 +9,13 @@ import pytest
 from conftest import need
 
 import leaklab
-from leaklab._crosscheck.programs import Engines, Program
 from leaklab._inputs.population import FIXED_CLASS
-from leaklab._simulation.bench import population_of
+from leaklab._simulation.bench import open_bench, population_of
 from leaklab._simulation.oracle import known_answer
 from leaklab._simulation.setup import Setup
 from leaklab._target.catalogue import find_manifest
 from leaklab.schemes._bn import CURVES
+from leaklab.schemes.bn_answers import _Call
 
 CURVE = CURVES[254]
 REFUSED = 2
@@ -122,34 +122,37 @@ def test_points_outside_the_groups_are_refused(vectors):
     assert (done.returned, done.buffers["shares"]) == (REFUSED, shares)
 
 
-def refreshed(name, shares, output, **inputs):
+def refreshed(name, draw_step, shares, output, **inputs):
     """The distinct outputs and states of a hundred calls, each on the state of the one before.
 
-    Unobserved, Unicorn is the quickest engine for a single trace.
+    The model foretells the states, so the calls run side by side. Each must leave the next's.
     """
-    setup, outputs, states = Setup.of(name, {"inputs": inputs}), set(), {shares}
-    population, layout = population_of(setup), setup.target.layout
-    spec = layout.spec(seed=0, masks=True, window=None, outputs=True)
-    program = Program(setup.target.firmware, spec, [bytes(r.image) for r in layout.regions], ())
-    with Engines(["unicorn"]).open("unicorn", program, alone=True) as emulator:
-        for number in np.arange(100, dtype=np.uint32)[:, None]:
-            values = population.values(number, FIXED_CLASS)
-            values["shares"] = np.frombuffer(shares, np.uint8)[None]
-            found = population.unpack(emulator.execute(population.pack(number, values))[0])
-            outputs.add(found[output].tobytes())
-            states.add(shares := found["shares"].tobytes())
-    return outputs, len(states)
+    setup, numbers = Setup.of(name, {"inputs": inputs}), np.arange(100, dtype=np.uint32)
+    population, states = population_of(setup), [shares]
+    values = population.values(numbers, FIXED_CLASS)
+    for coins in values["coins"]:
+        buffers = {"coins": coins.tobytes(), "shares": states[-1]}
+        call = _Call(buffers, setup.target.manifest.defines)
+        states.append(call.moved_shares(draw_step(call)))
+    values["shares"] = np.array([list(state) for state in states[:-1]], np.uint8)
+    with open_bench(setup, outputs=True) as bench:
+        found = population.unpack(bench.emulator.execute(population.pack(numbers, values))[0])
+    assert [row.tobytes() for row in found["shares"]] == states[1:]
+    return {row.tobytes() for row in found[output]}, len(set(states))
 
 
 def test_the_key_stays_right_after_100_refreshes():
     pair = leaklab.exec("begkem/plus:keygen").buffers
     sent = leaklab.exec("begkem/plus:encaps", inputs={"pk": pair["pk"]}, seed=1).buffers
-    assert refreshed("begkem/plus:decaps", pair["shares"], "k", c=sent["c"]) == ({sent["k"]}, 101)
+    found = refreshed("begkem/plus:decaps", _Call.fouque_tibouchi, pair["shares"], "k", c=sent["c"])
+    assert found == ({sent["k"]}, 101)
 
 
 def test_the_tag_stays_right_after_100_refreshes():
     made = leaklab.exec("bnmac/resilient:keygen").buffers
-    (tag,), states = refreshed("bnmac/resilient:tag", made["shares"], "tag", message=b"hello")
+    (tag,), states = refreshed(
+        "bnmac/resilient:tag", _Call.random_sampler, made["shares"], "tag", message=b"hello"
+    )
     assert states == 101
     for message, returned in ((b"hello", 0), (b"hellp", 1)):
         inputs = {"key": made["key"], "tag": tag, "message": message}
