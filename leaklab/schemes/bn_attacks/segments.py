@@ -48,20 +48,26 @@ def marks_in(call: Call, names: Mapping[int, str]) -> list[Mark]:
     return [*found, Mark(END, len(call.addresses))]
 
 
+def _sums_by_address(calls: Sequence[Call]) -> tuple[NDArray[np.uint32], Reals]:
+    """The addresses in order, and the sums of their samples to the powers 0, 1 and 2."""
+    parts = []
+    for call in calls:
+        # By hashing: NumPy would sort millions of visits to a few thousand addresses.
+        index, addresses = pd.factorize(call.addresses)
+        powers = (None, call.samples, np.square(call.samples, dtype=np.float64))
+        parts.append(pd.DataFrame(np.array([np.bincount(index, p) for p in powers]).T, addresses))
+    sums = pd.concat(parts).groupby(level=0).sum()
+    return sums.index.to_numpy(), sums.to_numpy().T
+
+
 class PathReader:
     def __init__(self, profiled: Sequence[Call], names: Mapping[int, str]) -> None:
         """`names` are the marks by address. A window must start at one."""
-        samples = np.concatenate([call.samples for call in profiled])
-        # By hashing: NumPy would sort millions of visits to a few thousand addresses.
-        index, addresses = pd.factorize(
-            np.concatenate([call.addresses for call in profiled]), sort=True
-        )
-        visits = np.bincount(index)
-        means = np.bincount(index, samples) / visits
-        self._mean, self._variance = samples.mean(), max(samples.var(), 1e-9)
+        addresses, (visits, sums, squares) = _sums_by_address(profiled)
+        means, self._mean = sums / visits, sums.sum() / visits.sum()
+        self._variance = max(squares.sum() / visits.sum() - self._mean**2, 1e-9)
         # An instruction that was seldom seen is taken to vary like any other.
-        squares = np.bincount(index, (samples - means[index]) ** 2) + self._variance
-        variances = squares / visits + _RIDGE * self._variance
+        variances = (squares - sums * means + self._variance) / visits + _RIDGE * self._variance
         self._first = names[int(profiled[0].addresses[0])]
         self._segments: defaultdict[str, dict[object, _Segment]] = defaultdict(dict)
         for call in profiled:
