@@ -22,6 +22,7 @@ from leaklab._findings.finding import (
     in_bits,
     place_of,
 )
+from leaklab._models.components import AFTER_A_RESULT
 from leaklab._target.firmware import Firmware
 
 #: Which test speaks for an instruction that several find at one order.
@@ -37,6 +38,19 @@ class _Cause(NamedTuple):
 
 def _precedence(hit: Hit) -> tuple[bool, int, int, float]:
     return hit.excuse != NONE, hit.order, _RANK[hit.test], -abs(hit.t)
+
+
+def _has_unmasked_result(finding: Finding) -> bool:
+    gaps = (gap for path in finding.paths for gap in path.gaps)
+    return any(gap.component == "result" and gap.is_of_means for gap in gaps)
+
+
+def _follows(finding: Finding, unmasked: set[int]) -> bool:
+    """An instruction whose own value is unmasked has that to be mended first."""
+    return finding.address not in unmasked and any(
+        each.earlier and each.earlier.address in unmasked and each.component in AFTER_A_RESULT
+        for each in finding.transitions
+    )
 
 
 def bare_finding(firmware: Firmware, kind: Kind, address: int, declassified: str | None) -> Finding:
@@ -128,7 +142,12 @@ class PowerLeaks:
             by_address[site[0]].append(site)
         chains = {calls for _, calls, _ in self._hits}
         self._firmware.locate([*by_address, *(call for calls in chains for call in calls)])
-        return [self._finding(address, sites) for address, sites in by_address.items()]
+        found = [self._finding(address, sites) for address, sites in by_address.items()]
+        unmasked = {each.address for each in found if _has_unmasked_result(each)}
+        return [
+            replace(each, follows_unmasked=True) if _follows(each, unmasked) else each
+            for each in found
+        ]
 
     def _cause(self, hit: Hit) -> _Cause:
         return self._causes[hit.column.address, hit.column.channel, hit.excuse != NONE]

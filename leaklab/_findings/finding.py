@@ -25,6 +25,7 @@ _HARDEN = " `leaklab harden` can repair this."
 _REMEDIES = {
     "unmasked": "Mask this code, or check it with --timing-only if power is no threat to it.",
     "output": "If `{}` is published, give its buffer `public = true`; else return it in shares.",
+    "follows": "The earlier value has no mask, so nothing put between the two helps. Mask it.",
     "accelerator": "Use a masked mode of the accelerator, or give it a key for one use only.",
     "branch": "Compute both outcomes and select with a mask, or compare without stopping early.",
     "latency": "Replace it with multiplications and shifts whose time does not depend on the data.",
@@ -197,6 +198,8 @@ class Finding:
     """Beside `partner`, where three instructions leak together."""
     unlisted_paths: int = 0
     """On how many more call paths it leaks. `tvla` lists the strongest few, and `check` all."""
+    follows_unmasked: bool = False
+    """Whether it leaks against an earlier value that has no mask, which no wipe can hide."""
 
     @property
     def bits(self) -> float | None:
@@ -240,7 +243,8 @@ class Finding:
         """Whether it is only a matter of shares that follow each other, as `harden` mends."""
         met = {each.component for each in self.transitions if each.meet_in != ACCELERATOR}
         is_met = all(name in met or name == "elmo" for name in self.components)
-        return self.is_masked and not self.output and bool(met) and is_met
+        has_masks = self.is_masked and not self.follows_unmasked
+        return has_masks and not self.output and bool(met) and is_met
 
     @property
     def remedy(self) -> str:
@@ -260,6 +264,8 @@ class Finding:
             return _REMEDIES["distribution"]
         if self.order != 1:
             return _REMEDIES["bivariate" if self.partner else "order"]
+        if self.follows_unmasked:
+            return _REMEDIES["follows"]
         return remedy_for(self.components, [each.component for each in self.transitions])
 
     @property

@@ -87,6 +87,8 @@ def _cause(finding: Finding, hardened: Collection[int]) -> Cause:
     # A word whose mean weight is masked, and yet leaks, has the same mask in several places.
     if single & {gap.component for gap in gaps}:
         return "layout"
+    if finding.follows_unmasked:
+        return "unmasked"
     return "instruction" if finding.address in hardened else "library"
 
 

@@ -12,6 +12,10 @@ COMPONENTS = tuple(_native.components())
 IN_CAPTURES = tuple(
     name for name in COMPONENTS if name not in ("result", "register_weight", "data", "data_weight")
 )
+#: Those whose earlier value is what its instruction computed, loaded or stored.
+AFTER_A_RESULT = frozenset(
+    {"register", "memory", "bus", "data", "alu", "stored", "loaded", "read_bus"}
+)
 ACCELERATOR = "the accelerator's state registers"
 LPC1313, SAM4S = "LPC1313", "SAM4S"
 _KEEP_MASKED = "Keep this value masked, and check that the compiler has not joined the shares."

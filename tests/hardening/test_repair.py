@@ -164,6 +164,16 @@ def test_an_unmasked_value_is_laid_at_the_right_door(firmware, tmp_path, express
     assert not left.finding.is_repairable and "declassify" not in result.manifest.read_text()
 
 
+def test_only_what_harden_repairs_is_said_to_be_repairable(firmware, tmp_path):
+    code = "ldr r3, [r1]\nldr r2, [r1, #4]\neor r3, r2\nmov r2, #0\nbx lr"
+    result = leaklab.harden(firmware(code, SHARES, ARGS), out=tmp_path / "out", **QUICK)
+    second_share, joined, after = result.before.assessments[0].findings
+    assert "harden" in second_share.remedy and "Keep this value masked" in joined.remedy
+    assert not after.is_repairable and after.remedy.startswith("The earlier value has no mask")
+    assert [each.cause for each in result.remaining] == ["source", "unmasked"]
+    assert not any(each.finding.is_repairable for each in result.remaining)
+
+
 def test_shares_in_one_word_and_timing_fail_the_command(firmware, invoke):
     code = "ldrh r2, [r1]\nudiv r3, r0, r2\nbx lr"
     target = firmware(code, SHARES.replace("size = 4", "size = 1"), ARGS)
