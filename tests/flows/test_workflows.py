@@ -231,9 +231,26 @@ def test_plain_snakemake_gives_the_same_answer(tmp_path, undisturbed):
     assert summary_of(tmp_path) == undisturbed
 
 
-@pytest.mark.parametrize("name", workflows())
-def test_snakemakes_lint_passes(tmp_path, name):
-    snakemake(tmp_path, "--lint", "--config", f"workflow={name}", "quick=True")
+LINT_EACH = """
+import sys
+from snakemake.cli import main
+for name, file in zip(sys.argv[1::2], sys.argv[2::2]):
+    try:
+        main(["-s", file, "-d", name, "--lint", "--config", f"workflow={name}", "quick=True"])
+    except SystemExit as ending:
+        print(name, ending.code)
+"""
+
+
+def test_snakemakes_lint_passes(tmp_path):
+    """In one process, since starting takes far longer. The last file shows that it can fail."""
+    (tmp_path / "Snakefile").write_text('rule unlogged:\n    output: "a"\n    shell: "touch a"\n')
+    files = dict.fromkeys(workflows(), HOME / "Snakefile") | {"control": tmp_path / "Snakefile"}
+    command = [sys.executable, "-c", LINT_EACH, *(word for pair in files.items() for word in pair)]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    expected = [f"{name} {int(name == 'control')}" for name in files]
+    assert done.stdout.splitlines() == expected, done.stderr
+    assert "unlogged" in done.stderr
 
 
 def test_the_paper_workflow(tmp_path):
