@@ -12,7 +12,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from leaklab.schemes.bn_attacks.lab import Call
@@ -50,14 +49,13 @@ def marks_in(call: Call, names: Mapping[int, str]) -> list[Mark]:
 
 def _sums_by_address(calls: Sequence[Call]) -> tuple[NDArray[np.uint32], Reals]:
     """The addresses in order, and the sums of their samples to the powers 0, 1 and 2."""
-    parts = []
+    addresses = np.unique(np.concatenate([np.unique(call.addresses) for call in calls]))
+    sums = np.zeros((3, len(addresses)))
     for call in calls:
-        # By hashing: NumPy would sort millions of visits to a few thousand addresses.
-        index, addresses = pd.factorize(call.addresses)
+        index = np.searchsorted(addresses, call.addresses)
         powers = (None, call.samples, np.square(call.samples, dtype=np.float64))
-        parts.append(pd.DataFrame(np.array([np.bincount(index, p) for p in powers]).T, addresses))
-    sums = pd.concat(parts).groupby(level=0).sum()
-    return sums.index.to_numpy(), sums.to_numpy().T
+        sums += [np.bincount(index, power, len(addresses)) for power in powers]
+    return addresses, sums
 
 
 class PathReader:
