@@ -127,7 +127,7 @@ def bundle_digest() -> str:
     """Changes with any of the firmware sources that come with the package."""
     found = (Path(folder, name) for folder, _, names in os.walk(bundle_folder()) for name in names)
     paths = sorted((path for path in found if path.suffix != ".pyc"), key=str)
-    return digest(*(part for path in paths for part in (str(path), path.read_bytes())))
+    return digest(*(part for p in paths if p.is_file() for part in (str(p), p.read_bytes())))
 
 
 def run_tool(command: Sequence[str], failure: str, folder: Path | None = None) -> bytes:
