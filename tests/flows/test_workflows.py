@@ -219,15 +219,12 @@ def test_a_run_that_cannot_write_resumes_to_the_same_answer(tmp_path, undisturbe
     assert summary_of(tmp_path / "out") == undisturbed
 
 
-def snakemake(folder, *arguments):
-    command = [sys.executable, "-m", "snakemake", "-s", HOME / "Snakefile", "-d", folder]
-    done = subprocess.run([*command, *arguments], capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
 def test_plain_snakemake_gives_the_same_answer(tmp_path, undisturbed):
     (tmp_path / "study.json").write_text(json.dumps(SMALL))
-    snakemake(tmp_path, "--cores", "1", "--configfile", tmp_path / "study.json")
+    command = [sys.executable, "-m", "snakemake", "-s", HOME / "Snakefile", "-d", tmp_path]
+    command += ["--cores", "1", "--configfile", tmp_path / "study.json"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
     assert summary_of(tmp_path) == undisturbed
 
 

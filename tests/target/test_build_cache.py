@@ -65,10 +65,17 @@ def test_what_only_the_assembler_reads(project, compiler, include):
     assert project({"port/sub/body.inc": "movs r1, #3\n"}, compiler, "f.s") == 3
 
 
-def test_a_hit_only_preprocesses(project, monkeypatch):
+@pytest.fixture
+def commands(monkeypatch):
+    """The programs that have been run."""
+    seen, run = [], subprocess.run
+    monkeypatch.setattr(subprocess, "run", lambda c, **more: seen.append(c) or run(c, **more))
+    return seen
+
+
+def test_a_hit_only_preprocesses(project, commands):
     project({"f.c": "#define ANSWER 1\n" + STORE})
-    commands, run = [], subprocess.run
-    monkeypatch.setattr(subprocess, "run", lambda c, **more: commands.append(c) or run(c, **more))
+    commands.clear()
     assert project({"f.c": "#define ANSWER 1\n" + STORE}) == 1
     assert ["-E" in command for command in commands] == [True]
 
@@ -79,15 +86,15 @@ def test_a_hit_on_a_bundled_target_starts_no_program(monkeypatch):
     assert leaklab.build("aes128/masked:encrypt").elf == first
 
 
-def test_variants_share_the_objects_that_their_macros_leave_alone(tmp_path, monkeypatch, compiler):
+def test_variants_share_the_objects_that_their_macros_leave_alone(
+    tmp_path, monkeypatch, compiler, commands
+):
     def built(cache, *variants):
         monkeypatch.setenv("LEAKLAB_CACHE_DIR", str(tmp_path / cache))
         commands.clear()
         targets = [leaklab.build(f"rekey/{name}:multiply", compiler=compiler) for name in variants]
         return [target.firmware.digest for target in targets], sum("-c" in c for c in commands)
 
-    commands, run = [], subprocess.run
-    monkeypatch.setattr(subprocess, "run", lambda c, **more: commands.append(c) or run(c, **more))
     other, _ = built("shared", "masked")
     after_the_other, fewer = built("shared", "masked-2")
     alone, compilations = built("own", "masked-2")
@@ -113,4 +120,4 @@ def test_makers_at_once_agree(tmp_path, monkeypatch):
 
     with ThreadPoolExecutor(8) as pool:
         assert {path.read_text() for path in pool.map(fetch, range(32))} == {"thing"}
-    assert len(list((tmp_path / "things").rglob("*.*"))) == 2
+    assert sorted(path.suffix for path in (tmp_path / "things").rglob("*")) == ["", ".key", ".txt"]

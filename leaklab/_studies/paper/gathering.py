@@ -14,12 +14,13 @@ from leaklab.errors import LeaklabError
 
 
 def settings_by_workflow(paper: Mapping[str, Any]) -> dict[str, Settings]:
-    """All are checked now, so that a slip in the last one does not show only after hours."""
+    """Changes are checked now, so that a slip in the last one does not show only after hours."""
     chosen = {}
     for name in paper["workflows"]:
         own = _sharded(name, paper["shards"]) | {"quick": paper["quick"], "seed": paper["seed"]}
-        chosen[name] = merge(own, paper["settings"].get(name) or {})
-        if paper["settings"].get(name):
+        changes = paper["settings"].get(name) or {}
+        chosen[name] = merge(own, changes)
+        if changes:
             with reporting_failure():
                 resolve(chosen[name] | {"workflow": name})
     return chosen
